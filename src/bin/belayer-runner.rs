@@ -1,1 +1,16 @@
-fn main() {}
+use std::process::ExitCode;
+
+use belayer::runner;
+use clap::Parser;
+
+/// Connects this computer to a Belayer server and runs what is approved there.
+#[derive(Parser)]
+#[command(name = "belayer-runner", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: runner::Command,
+}
+
+fn main() -> ExitCode {
+    runner::main(Arguments::parse().command)
+}

@@ -1,0 +1,7 @@
+//! Everything that depends on the operating system. Another system needs the same names, and nothing else.
+
+#[cfg(unix)]
+mod unix;
+
+#[cfg(unix)]
+pub use unix::*;
