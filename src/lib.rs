@@ -1,3 +1,20 @@
-//! Belayer's server and device runner. `docs/architecture.md` is the map.
+//! Belayer lets an AI assistant work on a team's computers while a person holds the rope.
+//! `docs/architecture.md` is the map of these modules.
 
+pub mod runner;
 pub mod wire;
+
+#[cfg(feature = "server")]
+pub mod cli;
+#[cfg(feature = "server")]
+pub mod domain;
+#[cfg(feature = "server")]
+pub mod infra;
+#[cfg(feature = "server")]
+pub mod mcp;
+#[cfg(feature = "server")]
+pub mod risk;
+#[cfg(feature = "server")]
+pub mod web;
+#[cfg(feature = "server")]
+mod words;

@@ -89,7 +89,9 @@ impl Input {
             return Err(format!("The {noun} is too long: the limit is {limit} bytes."));
         }
         match self {
-            Self::WriteFile { content, diff, .. } if json_len(content) > MAX_WRITE_BYTES || json_len(diff) > MAX_DIFF_BYTES => {
+            Self::WriteFile { content, diff, .. }
+                if json_len(content) > MAX_WRITE_BYTES || json_len(diff) > MAX_DIFF_BYTES =>
+            {
                 Err(format!("The file is too large to review: the limit is {} KiB.", MAX_WRITE_BYTES >> 10))
             }
             Self::WriteFile { content, diff, .. } if content.contains('\0') || diff.contains('\0') => {

@@ -1,0 +1,80 @@
+-- One row. Nodes compare the fingerprint with that of their own secret key.
+CREATE TABLE install (
+    only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    id uuid NOT NULL DEFAULT gen_random_uuid(),
+    key_fingerprint bytea NOT NULL
+);
+
+-- A node is alive while it holds the advisory lock on its id.
+CREATE TABLE nodes (
+    id integer PRIMARY KEY,
+    seen_at timestamptz NOT NULL
+);
+
+CREATE TABLE users (
+    id uuid PRIMARY KEY,
+    email text NOT NULL UNIQUE,
+    password_hash text,
+    created_at timestamptz NOT NULL
+);
+
+CREATE TABLE sign_ins (
+    id_hash bytea PRIMARY KEY,
+    user_id uuid REFERENCES users ON DELETE CASCADE,
+    data jsonb NOT NULL,
+    created_at timestamptz NOT NULL,
+    expires_at timestamptz NOT NULL
+);
+CREATE INDEX ON sign_ins (user_id);
+CREATE INDEX ON sign_ins (expires_at);
+
+-- Guesses at a password or code, counted across nodes.
+CREATE TABLE attempts (
+    key_hash bytea PRIMARY KEY,
+    count integer NOT NULL,
+    expires_at timestamptz NOT NULL
+);
+CREATE INDEX ON attempts (expires_at);
+
+CREATE TABLE workspaces (
+    id uuid PRIMARY KEY,
+    name text NOT NULL,
+    connection_max_risk text NOT NULL DEFAULT 'high',
+    connection_max_response text NOT NULL DEFAULT 'session',
+    created_at timestamptz NOT NULL
+);
+
+CREATE TABLE memberships (
+    workspace_id uuid NOT NULL REFERENCES workspaces ON DELETE CASCADE,
+    user_id uuid NOT NULL REFERENCES users,
+    role text NOT NULL,
+    max_risk text NOT NULL DEFAULT 'critical',
+    max_response text NOT NULL DEFAULT 'workspace',
+    -- NULL means every device.
+    device_tags text[],
+    created_at timestamptz NOT NULL,
+    PRIMARY KEY (workspace_id, user_id)
+);
+CREATE INDEX ON memberships (user_id);
+
+-- Rows name people and clients in words, so they stay readable after either is gone.
+CREATE TABLE audit_events (
+    workspace_id uuid NOT NULL REFERENCES workspaces ON DELETE CASCADE,
+    id bigint GENERATED ALWAYS AS IDENTITY,
+    at timestamptz NOT NULL,
+    action text NOT NULL,
+    origin text NOT NULL,
+    actor text NOT NULL,
+    -- A JSON object, kept as text so that its bytes never change.
+    detail text NOT NULL,
+    PRIMARY KEY (workspace_id, id)
+);
+
+CREATE TABLE model_usage (
+    workspace_id uuid NOT NULL REFERENCES workspaces ON DELETE CASCADE,
+    day date NOT NULL,
+    person text NOT NULL,
+    client text NOT NULL,
+    tokens bigint NOT NULL,
+    PRIMARY KEY (workspace_id, day, person, client)
+);

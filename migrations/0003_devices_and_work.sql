@@ -1,0 +1,177 @@
+CREATE TABLE enrollment_tokens (
+    workspace_id uuid NOT NULL REFERENCES workspaces ON DELETE CASCADE,
+    id uuid NOT NULL,
+    hash bytea NOT NULL UNIQUE,
+    created_by uuid REFERENCES users,
+    created_by_name text NOT NULL,
+    tags text[] NOT NULL,
+    uses_left integer NOT NULL,
+    expires_at timestamptz NOT NULL,
+    PRIMARY KEY (workspace_id, id)
+);
+
+-- The *_key columns are lower-cased by the server, so that matching ignores case in any database locale.
+CREATE TABLE devices (
+    workspace_id uuid NOT NULL REFERENCES workspaces ON DELETE CASCADE,
+    id uuid NOT NULL UNIQUE,
+    credential_hash bytea NOT NULL UNIQUE,
+    enrolled_with uuid NOT NULL,
+    name text NOT NULL,
+    name_key text COLLATE "C" NOT NULL,
+    tags text[] NOT NULL,
+    hostname text,
+    hostname_key text COLLATE "C",
+    last_user text,
+    last_user_key text COLLATE "C",
+    os text NOT NULL DEFAULT '',
+    shell text NOT NULL DEFAULT 'bash',
+    directory text NOT NULL DEFAULT '',
+    state_directory text NOT NULL DEFAULT '',
+    runs_as text NOT NULL DEFAULT '',
+    runtime text NOT NULL DEFAULT 'native',
+    runner_version text NOT NULL DEFAULT '',
+    -- The node that holds the link; NULL while offline.
+    link_node integer,
+    link_instance uuid,
+    -- Rises with each link and fences the one before.
+    link_epoch bigint NOT NULL DEFAULT 0,
+    -- The newest epoch that the runner is known to have stored. A copy of its disk presents an older one.
+    confirmed_epoch bigint NOT NULL DEFAULT 0,
+    last_report bigint NOT NULL DEFAULT 0,
+    last_seen_at timestamptz,
+    created_at timestamptz NOT NULL,
+    removed_at timestamptz,
+    PRIMARY KEY (workspace_id, id)
+) WITH (fillfactor = 85);
+CREATE INDEX ON devices (workspace_id, name_key, id) WHERE removed_at IS NULL;
+CREATE INDEX ON devices (workspace_id, hostname_key) WHERE removed_at IS NULL;
+CREATE INDEX ON devices (workspace_id, enrolled_with);
+CREATE INDEX ON devices (link_node) WHERE link_node IS NOT NULL;
+
+-- Every change to a session, its turns, requests or transcript first locks its row here.
+CREATE TABLE sessions (
+    workspace_id uuid NOT NULL,
+    id uuid NOT NULL,
+    device_id uuid NOT NULL,
+    title text NOT NULL,
+    run_state text NOT NULL,
+    latest_turn uuid NOT NULL,
+    last_seq bigint NOT NULL DEFAULT 0,
+    -- The reply or output that the last transcript row belongs to, if more of it may follow.
+    open_stream uuid,
+    turn_bytes bigint NOT NULL DEFAULT 0,
+    updated_at timestamptz NOT NULL,
+    PRIMARY KEY (workspace_id, id),
+    FOREIGN KEY (workspace_id, device_id) REFERENCES devices (workspace_id, id) ON DELETE CASCADE
+) WITH (fillfactor = 85);
+CREATE INDEX ON sessions (workspace_id, updated_at, id);
+CREATE INDEX ON sessions (workspace_id, device_id, updated_at, id);
+
+CREATE TABLE turns (
+    workspace_id uuid NOT NULL,
+    id uuid NOT NULL,
+    session_id uuid NOT NULL,
+    device_id uuid NOT NULL,
+    -- NULL when the turn is one command with no agent.
+    prompt text,
+    user_id uuid NOT NULL,
+    requested_by text NOT NULL,
+    connection_id uuid,
+    client_name text,
+    request_hash bytea NOT NULL,
+    -- The turn's transcript rows come after this one.
+    after_seq bigint NOT NULL,
+    model_calls integer NOT NULL DEFAULT 0,
+    created_at timestamptz NOT NULL,
+    started_at timestamptz,
+    ended_at timestamptz,
+    outcome text,
+    exit_code integer,
+    PRIMARY KEY (workspace_id, id),
+    FOREIGN KEY (workspace_id, session_id) REFERENCES sessions ON DELETE CASCADE,
+    CHECK ((ended_at IS NULL) = (outcome IS NULL))
+);
+CREATE INDEX ON turns (workspace_id, session_id, after_seq);
+CREATE UNIQUE INDEX ON turns (workspace_id, session_id) WHERE ended_at IS NULL;
+CREATE INDEX ON turns (device_id) WHERE ended_at IS NULL;
+CREATE INDEX ON turns (connection_id, request_hash) WHERE ended_at IS NULL;
+
+CREATE TABLE idempotency_keys (
+    connection_id uuid NOT NULL REFERENCES connections (id) ON DELETE CASCADE,
+    key_hash bytea NOT NULL,
+    request_hash bytea NOT NULL,
+    session_id uuid NOT NULL,
+    turn_id uuid NOT NULL,
+    expires_at timestamptz NOT NULL,
+    PRIMARY KEY (connection_id, key_hash)
+);
+CREATE INDEX ON idempotency_keys (expires_at);
+
+-- Append-only. A long or streamed message is several rows, of which only the first `starts`.
+CREATE TABLE transcript (
+    workspace_id uuid NOT NULL,
+    session_id uuid NOT NULL,
+    seq bigint NOT NULL,
+    turn_id uuid NOT NULL,
+    kind text NOT NULL,
+    -- The approval or question that the row is about.
+    request_id uuid,
+    starts boolean NOT NULL,
+    text text NOT NULL,
+    at timestamptz NOT NULL,
+    PRIMARY KEY (workspace_id, session_id, seq),
+    FOREIGN KEY (workspace_id, session_id) REFERENCES sessions ON DELETE CASCADE
+);
+
+CREATE TABLE approvals (
+    workspace_id uuid NOT NULL,
+    id uuid NOT NULL,
+    session_id uuid NOT NULL,
+    turn_id uuid NOT NULL,
+    device_id uuid NOT NULL,
+    action jsonb NOT NULL,
+    reason text,
+    risk text NOT NULL,
+    risk_reasons text[] NOT NULL,
+    requested_at timestamptz NOT NULL,
+    status text NOT NULL DEFAULT 'pending',
+    response text,
+    message text,
+    decided_at timestamptz,
+    decided_by text,
+    decider_user uuid,
+    decider_connection uuid,
+    claim_nonce uuid,
+    claimed_at timestamptz,
+    finished_at timestamptz,
+    PRIMARY KEY (workspace_id, id),
+    FOREIGN KEY (workspace_id, turn_id) REFERENCES turns ON DELETE CASCADE,
+    CHECK (claim_nonce IS NULL OR status = 'approved')
+);
+CREATE INDEX ON approvals (workspace_id, turn_id);
+CREATE INDEX ON approvals (workspace_id, requested_at, id) WHERE status = 'pending';
+CREATE INDEX ON approvals (workspace_id, session_id) WHERE status = 'pending';
+
+CREATE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE EXCEPTION 'what an approval covers cannot change';
+END $$;
+CREATE TRIGGER approvals_are_fixed BEFORE UPDATE OF session_id, turn_id, device_id, action ON approvals
+    FOR EACH ROW EXECUTE FUNCTION refuse_change();
+
+CREATE TABLE questions (
+    workspace_id uuid NOT NULL,
+    id uuid NOT NULL,
+    session_id uuid NOT NULL,
+    turn_id uuid NOT NULL,
+    device_id uuid NOT NULL,
+    questions jsonb NOT NULL,
+    requested_at timestamptz NOT NULL,
+    status text NOT NULL DEFAULT 'pending',
+    answers jsonb,
+    PRIMARY KEY (workspace_id, id),
+    FOREIGN KEY (workspace_id, turn_id) REFERENCES turns ON DELETE CASCADE
+);
+CREATE INDEX ON questions (workspace_id, turn_id);
+CREATE INDEX ON questions (workspace_id, requested_at, id) WHERE status = 'pending';
+CREATE INDEX ON questions (workspace_id, session_id) WHERE status = 'pending';

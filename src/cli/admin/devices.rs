@@ -1,0 +1,64 @@
+//! Enrolling, listing and removing devices.
+
+use std::time::Duration;
+
+use serde_json::json;
+use time::format_description::well_known::Rfc3339;
+
+use super::{InWorkspace, print, print_pages};
+use crate::cli::arguments::lifetime;
+use crate::domain::Core;
+use crate::domain::devices::directory::{self, Filter};
+use crate::domain::devices::enrollment::{self, Terms};
+use crate::domain::devices::{management, parse_tags};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Make a token for `belayer-runner enroll`
+    EnrollmentToken {
+        #[command(flatten)]
+        within: InWorkspace,
+        /// How many devices may enroll with it
+        #[arg(long, default_value = "1", value_name = "N")]
+        uses: i32,
+        /// How long it lasts
+        #[arg(long, default_value = "1h", value_name = "TIME", value_parser = lifetime)]
+        expires_in: Duration,
+        /// Tags for each device that enrolls with it, with commas
+        #[arg(long, default_value = "", hide_default_value = true)]
+        tags: String,
+    },
+    /// List a workspace's devices
+    ListDevices(InWorkspace),
+    /// Remove a device. Its sessions stay readable
+    RemoveDevice {
+        #[command(flatten)]
+        within: InWorkspace,
+        /// A machine id, a hostname or a unique name
+        #[arg(long)]
+        device: String,
+    },
+}
+
+impl Command {
+    pub async fn run(self, core: &Core) -> anyhow::Result<()> {
+        match self {
+            Self::EnrollmentToken { within, uses, expires_in, tags } => {
+                let terms = Terms { uses, lifetime: expires_in.try_into()?, tags: parse_tags(&tags)? };
+                let issued = enrollment::issue(core, &within.operator(core).await?.permit()?, terms).await?;
+                print(
+                    &json!({"token": issued.token.expose(), "tokenId": issued.id, "expiresAt": issued.expires_at.format(&Rfc3339)?}),
+                )
+            }
+            Self::ListDevices(within) => {
+                let operator = within.operator(core).await?;
+                print_pages(async |page| directory::list(core, &operator.permit()?, &Filter::default(), page).await)
+                    .await
+            }
+            Self::RemoveDevice { within, device } => {
+                let removed = management::remove(core, &within.operator(core).await?.permit()?, &device).await?;
+                print(&json!({"machineId": removed}))
+            }
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! The `belayer` program's subcommands.
+
+mod admin;
+mod arguments;
+mod installation;
+pub mod node;
+mod own_runner;
+mod serve;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use tracing_subscriber::EnvFilter;
+
+use crate::runner;
+
+/// Lets ChatGPT, Claude, Grok or Cursor work on a team's computers while a person holds the rope.
+#[derive(clap::Parser)]
+#[command(name = "belayer", version)]
+enum Command {
+    /// Run the server: the console, OAuth, /mcp and the devices' gateway
+    Serve(Box<serve::Serve>),
+    /// Manage users, workspaces and devices, whether or not a server is running
+    Admin(Box<admin::Admin>),
+    /// The runner that `serve --enroll-self` starts
+    #[command(subcommand, hide = true)]
+    Runner(runner::Command),
+}
+
+pub fn main() -> ExitCode {
+    let finished = match arguments::parse() {
+        Ok(Command::Serve(serve)) => block_on("warn,belayer=info", serve.run()),
+        Ok(Command::Admin(admin)) => block_on("error", admin.run()),
+        Ok(Command::Runner(command)) => return runner::main(command),
+        Err(error) => Err(error),
+    };
+    let Err(error) = finished else { return ExitCode::SUCCESS };
+    let _ = writeln!(std::io::stderr(), "error: {}", format!("{error:#}").replace(char::is_control, " "));
+    ExitCode::FAILURE
+}
+
+fn block_on(default_log: &str, work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    let filter = EnvFilter::try_from_env("BELAYER_LOG").unwrap_or_else(|_| EnvFilter::new(default_log));
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_target(false)
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false)
+        .init();
+    let runtime = tokio::runtime::Runtime::new()?;
+    let finished = runtime.block_on(work);
+    runtime.shutdown_background();
+    finished
+}
+
+/// Writes a line to standard output. Unlike `println!`, it does not panic when the reader has gone.
+fn say(line: impl std::fmt::Display) -> std::io::Result<()> {
+    writeln!(std::io::stdout(), "{line}")
+}

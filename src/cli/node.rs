@@ -1,0 +1,41 @@
+//! One running server: its listener and background work, from start to graceful stop.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sqlx::postgres::PgListener;
+use tokio::net::TcpListener;
+
+use crate::domain::{Core, upkeep};
+use crate::infra::relay;
+use crate::web;
+
+/// How long requests in flight get to finish. Waits and device links end at once.
+const DRAIN_LIMIT: Duration = Duration::from_secs(5);
+
+pub struct Node {
+    core: Arc<Core>,
+    wakeups: PgListener,
+}
+
+impl Node {
+    /// Makes this node known to the others.
+    pub async fn join(core: Arc<Core>) -> anyhow::Result<Self> {
+        Ok(Self { wakeups: relay::join(&core.db, &core.clock).await?, core })
+    }
+
+    /// Serves until `core.stopping` is cancelled and what was in flight has finished.
+    pub async fn serve(self, listener: TcpListener, settings: web::Settings) {
+        let core = &self.core;
+        let serving = async {
+            web::listener::accept(core, listener, web::router(core.clone(), settings)).await;
+            core.background.close();
+            let _ = tokio::time::timeout(DRAIN_LIMIT, core.background.wait()).await;
+        };
+        tokio::select! {
+            () = serving => {}
+            () = relay::run(&core.db, &core.clock, self.wakeups) => {}
+            () = upkeep::run(core) => {}
+        }
+    }
+}

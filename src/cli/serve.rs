@@ -1,0 +1,121 @@
+//! `belayer serve`.
+
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
+
+use anyhow::Context;
+use ipnet::IpNet;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::installation::{Behaviour, Storage, Tenure};
+use super::node::Node;
+use super::{own_runner, say};
+use crate::domain::Core;
+use crate::domain::accounts::setup;
+use crate::infra::text;
+use crate::web::origins::Origins;
+use crate::web::{self, listener};
+
+#[derive(clap::Args)]
+pub struct Serve {
+    /// Also run a runner for this computer, in the first workspace
+    #[arg(long)]
+    enroll_self: bool,
+    /// The address and port to listen on
+    #[arg(long, env = "BELAYER_LISTEN", default_value = "127.0.0.1:8080", value_name = "ADDRESS", value_parser = socket_address)]
+    listen: SocketAddr,
+    /// The address that people and assistants use; https unless loopback [default: http:// and the listen address]
+    #[arg(long, env = "BELAYER_PUBLIC_URL", value_name = "URL")]
+    public_url: Option<String>,
+    /// Further addresses, with commas. Each is its own issuer and MCP URL
+    #[arg(long, env = "BELAYER_EXTRA_ORIGINS", value_name = "URLS", value_delimiter = ',')]
+    extra_origins: Vec<String>,
+    /// Proxies whose X-Forwarded-For and X-Forwarded-Host are believed: addresses or CIDR ranges, with commas
+    #[arg(long, env = "BELAYER_TRUSTED_PROXIES", value_name = "RANGES", value_delimiter = ',', value_parser = network)]
+    trusted_proxies: Vec<IpNet>,
+    /// Web pages that may call /mcp, besides ours, loopback and the known connectors'; with commas
+    #[arg(long, env = "BELAYER_BROWSER_ORIGINS", value_name = "URLS", value_delimiter = ',')]
+    browser_origins: Vec<String>,
+    #[command(flatten)]
+    storage: Storage,
+    #[command(flatten)]
+    behaviour: Behaviour,
+}
+
+fn socket_address(typed: &str) -> Result<SocketAddr, &'static str> {
+    let found = text::trim(typed).to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
+    found.ok_or("expected an address and a port, such as 127.0.0.1:8080")
+}
+
+fn network(typed: &str) -> Result<IpNet, &'static str> {
+    let typed = text::trim(typed);
+    typed
+        .parse()
+        .or_else(|_| typed.parse::<IpAddr>().map(IpNet::from))
+        .map_err(|_| "expected an address, or a range such as 10.0.0.0/8")
+}
+
+impl Serve {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let settings = self.behaviour.settings()?;
+        // Each device holds a socket, and the usual soft limit is 1,024.
+        let _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
+        // Bound first, so that a taken port is reported before a database is made.
+        let listener = listener::bind(self.listen).with_context(|| {
+            format!("cannot listen on {}; stop what is using it, or set BELAYER_LISTEN to another address", self.listen)
+        })?;
+        let web = web::Settings {
+            origins: Origins::new(listener.local_addr()?, self.public_url.as_deref(), &self.extra_origins)?,
+            trusted_proxies: self.trusted_proxies.clone(),
+            browser_origins: self.browser_origins.clone(),
+        };
+        self.storage.with_core(Tenure::Own, settings, async |core| self.serve(core, listener, web).await).await
+    }
+
+    async fn serve(&self, core: &Arc<Core>, listener: TcpListener, web: web::Settings) -> anyhow::Result<()> {
+        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let (address, state_dir) = (listener.local_addr()?, self.storage.data_dir()?.join("runner"));
+        let node = Node::join(core.clone()).await?;
+        self.greet(core, address, &web.origins).await?;
+
+        let told_to_stop = CancellationToken::new();
+        let signals = async {
+            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+            tracing::info!("stopping");
+            told_to_stop.cancel();
+        };
+        // The runner stops first, so that it can still report what it was doing.
+        let runner = async {
+            if self.enroll_self {
+                own_runner::supervise(core, address, &state_dir, &told_to_stop).await;
+            }
+            told_to_stop.cancelled().await;
+            core.stopping.cancel();
+        };
+        tokio::join!(signals, runner, node.serve(listener, web));
+        Ok(())
+    }
+
+    async fn greet(&self, core: &Core, address: SocketAddr, origins: &Origins) -> anyhow::Result<()> {
+        let mut lines =
+            vec![format!("Belayer is listening on http://{address}"), format!("MCP URL: {}", origins.public().mcp_url)];
+        if self.enroll_self {
+            lines.push(
+                "This computer will be a device, and its commands run as the server's own account: \
+                 approving unknown code on it equals administering the server."
+                    .into(),
+            );
+        }
+        if let Some(token) = setup::token(core).await? {
+            lines.push(format!(
+                "\nOpen this one-time link to set up:\n  {}/setup?token={}\n",
+                origins.public().url,
+                token.expose()
+            ));
+        }
+        Ok(say(lines.join("\n"))?)
+    }
+}

@@ -1,0 +1,54 @@
+//! Argon2id, off the async threads and a few at a time: each hash takes 19 MiB.
+
+use std::time::Duration;
+
+use argon2::Argon2;
+use argon2::password_hash::phc::PasswordHash;
+use argon2::password_hash::{PasswordHasher, PasswordVerifier};
+use secrecy::{ExposeSecret, SecretString};
+
+use crate::domain::{Core, Error, Result};
+
+pub const PARALLEL_HASHES: usize = 2;
+pub const MIN_PASSWORD_CHARS: usize = 8;
+const MAX_PASSWORD_BYTES: usize = 1024;
+const QUEUE_PATIENCE: Duration = Duration::from_secs(3);
+
+pub(super) async fn hash(core: &Core, password: SecretString) -> Result<String> {
+    let typed = password.expose_secret();
+    if typed.chars().count() < MIN_PASSWORD_CHARS {
+        return Err(Error::Invalid(format!(
+            "The password is too short. Use at least {MIN_PASSWORD_CHARS} characters."
+        )));
+    }
+    if typed.len() > MAX_PASSWORD_BYTES {
+        return Err(Error::Invalid(format!("The password is too long: the limit is {MAX_PASSWORD_BYTES} bytes.")));
+    }
+    in_turn(core, move || hash_now(&password)).await?.ok_or(Error::Unavailable)
+}
+
+/// Takes as long with no `stored` hash as with one, so that timing does not reveal who has an account.
+pub(super) async fn matches(core: &Core, password: SecretString, stored: Option<String>) -> Result<bool> {
+    in_turn(core, move || match stored.as_deref().map(PasswordHash::new) {
+        Some(Ok(stored)) => Argon2::default().verify_password(password.expose_secret().as_bytes(), &stored).is_ok(),
+        _ => {
+            std::hint::black_box(hash_now(&password));
+            false
+        }
+    })
+    .await
+}
+
+fn hash_now(password: &SecretString) -> Option<String> {
+    Argon2::default().hash_password(password.expose_secret().as_bytes()).ok().map(|hash| hash.to_string())
+}
+
+async fn in_turn<T: Send + 'static>(core: &Core, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    let waiting = tokio::time::timeout(QUEUE_PATIENCE, core.password_hashers.clone().acquire_owned());
+    let Ok(Ok(slot)) = waiting.await else { return Err(Error::Unavailable) };
+    let working = tokio::task::spawn_blocking(move || {
+        let _slot = slot;
+        work()
+    });
+    working.await.map_err(|_| Error::Unavailable)
+}

@@ -1,0 +1,112 @@
+//! Ending connections, and with them everything that they set going.
+
+use serde_json::json;
+use uuid::Uuid;
+
+use super::clients::{self, Credentials};
+use crate::domain::access::{self, Actor, Administer, Connect, Origin, Permit, Via};
+use crate::domain::{Core, Error, Result, audit, work};
+use crate::infra::db::Tx;
+use crate::infra::secrets::Token;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Which<'a> {
+    One(Uuid),
+    OfMember(Uuid),
+    OfClient(&'a str),
+}
+
+/// Anyone may revoke their own connection, and an admin anyone's. Revoking twice is no error.
+pub async fn revoke(core: &Core, permit: &Permit<'_, Connect>, connection: Uuid) -> Result<()> {
+    let mut tx = permit.begin_exclusive(core).await?;
+    let owner = sqlx::query_scalar!(
+        "SELECT user_id FROM connections WHERE workspace_id = $1 AND id = $2",
+        permit.workspace,
+        connection
+    );
+    if !owner
+        .fetch_optional(tx.conn())
+        .await?
+        .is_some_and(|owner| Some(owner) == permit.user || permit.may::<Administer>())
+    {
+        return Err(Error::NotFound("There is no such connection in this workspace.".into()));
+    }
+    revoke_in(core, &mut tx, permit, Which::One(connection), &format!("{} revoked the connection.", permit.name))
+        .await?;
+    Ok(tx.commit().await?)
+}
+
+/// RFC 7009. Either kind of token ends its whole connection; an unknown one is no error (§2.2).
+pub async fn revoke_token(core: &Core, credentials: &Credentials, token: &Token) -> Result<()> {
+    let found = sqlx::query!(
+        "SELECT c.id, c.workspace_id, c.user_id, c.client_id, c.client_name, u.email
+         FROM connections c JOIN users u ON u.id = c.user_id
+         WHERE c.id = (SELECT connection_id FROM refresh_tokens WHERE hash = $1
+                       UNION ALL SELECT connection_id FROM access_tokens WHERE hash = $1 LIMIT 1)",
+        token.hash(),
+    );
+    let Some(row) = found.fetch_optional(core.db.pool()).await? else {
+        return clients::authenticate_alone(core, credentials).await;
+    };
+    clients::authenticate(core, credentials, &row.client_id).await?;
+    let via = Via { id: row.id, client_id: row.client_id, client_name: row.client_name };
+    let actor = Actor {
+        workspace: row.workspace_id,
+        origin: Origin::Mcp,
+        name: row.email,
+        user: Some(row.user_id),
+        connection: Some(via),
+    };
+    revoke_as(core, &actor, row.id, "The app disconnected itself.").await
+}
+
+pub(in crate::domain) async fn revoke_for_cause(
+    core: &Core,
+    workspace: Uuid,
+    connection: Uuid,
+    why: &str,
+) -> Result<()> {
+    revoke_as(core, &Actor::system(workspace), connection, why).await
+}
+
+async fn revoke_as(core: &Core, actor: &Actor, connection: Uuid, why: &str) -> Result<()> {
+    let mut tx = access::begin_exclusive(core, actor.workspace).await?;
+    revoke_in(core, &mut tx, actor, Which::One(connection), why).await?;
+    Ok(tx.commit().await?)
+}
+
+/// `tx` must be exclusive. Returns how many were revoked.
+pub(in crate::domain) async fn revoke_in(
+    core: &Core,
+    tx: &mut Tx,
+    actor: &Actor,
+    which: Which<'_>,
+    why: &str,
+) -> Result<usize> {
+    let (id, member, client) = match which {
+        Which::One(id) => (Some(id), None, None),
+        Which::OfMember(member) => (None, Some(member), None),
+        Which::OfClient(client) => (None, None, Some(client)),
+    };
+    let revoked = sqlx::query!(
+        "UPDATE connections c SET revoked_at = $5, revoked_reason = $6 FROM users u
+         WHERE c.workspace_id = $1 AND c.revoked_at IS NULL AND u.id = c.user_id AND (c.id = $2 OR c.user_id = $3 OR c.client_id = $4)
+         RETURNING c.id, c.client_id, c.client_name, u.email",
+        actor.workspace,
+        id,
+        member,
+        client,
+        core.now(),
+        why,
+    );
+    let revoked = revoked.fetch_all(tx.conn()).await?;
+    for row in &revoked {
+        work::end_all(core, tx, actor, work::Whose::Connection(row.id), why).await?;
+        let detail = json!({
+            "connectionId": row.id, "clientId": row.client_id, "clientName": row.client_name, "member": row.email, "reason": why,
+        });
+        audit::record(core, tx, actor, "connection.revoked", detail).await?;
+        tx.wake(row.id);
+    }
+    Ok(revoked.len())
+}

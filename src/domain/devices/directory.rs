@@ -1,0 +1,159 @@
+//! Listing devices, and finding the one that a caller means.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use sqlx::PgExecutor;
+use time::OffsetDateTime;
+use uuid::Uuid;
+
+use crate::domain::access::{Caller, Permit, Read};
+use crate::domain::paging::{Page, PageRequest};
+use crate::domain::{Core, Error, Result, checked_text, optional_text};
+use crate::infra::text;
+use crate::wire::Shell;
+use crate::words::words;
+
+const MAX_SEARCH_CHARS: usize = 256;
+const MAX_CANDIDATES: usize = 20;
+
+words! {
+    /// `pending` is enrolled but never yet connected.
+    pub enum Status { Pending = "pending", Ready = "ready", Offline = "offline" }
+}
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Device {
+    pub machine_id: Uuid,
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hostname: Option<String>,
+    pub status: Status,
+    pub online: bool,
+    pub runtime: String,
+    pub os: String,
+    #[schemars(with = "String")]
+    pub shell: Shell,
+    /// The account that commands run as.
+    pub runs_as: String,
+    pub tags: Vec<String>,
+    /// The last person who signed in at the device.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_user: Option<String>,
+    #[serde(with = "time::serde::rfc3339::option", skip_serializing_if = "Option::is_none", default)]
+    #[schemars(with = "Option<String>")]
+    pub last_seen_at: Option<OffsetDateTime>,
+}
+
+impl Device {
+    /// An upper bound on its size as JSON, without the cost of writing it twice.
+    fn json_size(&self) -> usize {
+        const FIXED: usize = 230;
+        let texts = [&self.name, &self.runtime, &self.os, &self.runs_as]
+            .into_iter()
+            .chain(&self.hostname)
+            .chain(&self.last_user);
+        let escaped = |text: &String| text.len() + text.bytes().filter(|byte| matches!(byte, b'"' | b'\\')).count() + 3;
+        FIXED + texts.chain(&self.tags).map(escaped).sum::<usize>()
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Filter {
+    /// Part of a name, hostname, tag or user, in any letter case.
+    pub search: Option<String>,
+    pub last_user: Option<String>,
+    pub online: Option<bool>,
+}
+
+/// Runs a query for [`Device`]s of a caller. `$1` to `$3` are taken; the rest of the statement follows an `AND`.
+macro_rules! devices_where {
+    ($caller:expr, $now:expr, $rest:literal $(, $argument:expr)* $(,)?) => {
+        sqlx::query_as!(
+            Device,
+            r#"SELECT id AS machine_id, name, hostname, link_node IS NOT NULL AS "online!", runtime, os, shell AS "shell: Shell",
+                      CASE WHEN link_node IS NOT NULL THEN 'ready' WHEN link_epoch = 0 THEN 'pending' ELSE 'offline' END AS "status!: Status",
+                      runs_as, tags, last_user, CASE WHEN link_node IS NOT NULL THEN $3 ELSE last_seen_at END AS last_seen_at
+               FROM devices WHERE workspace_id = $1 AND removed_at IS NULL AND ($2::text[] IS NULL OR tags && $2) AND "# + $rest,
+            $caller.workspace,
+            $caller.device_tags(),
+            $now.truncate_to_second(),
+            $($argument),*
+        )
+    };
+}
+
+/// By name.
+pub async fn list(core: &Core, permit: &Permit<'_, Read>, filter: &Filter, page: &PageRequest) -> Result<Page<Device>> {
+    let pattern = |what, typed: &Option<String>| {
+        optional_text(what, typed.as_deref(), MAX_SEARCH_CHARS).map(|text| text.map(text::containing))
+    };
+    let (after_name, after_id): (String, Uuid) = page.position()?.unwrap_or_default();
+    let devices = devices_where!(
+        permit,
+        core.now(),
+        "(name_key, id) > ($4, $5) AND ($6::bool IS NULL OR (link_node IS NOT NULL) = $6) AND ($7::text IS NULL OR last_user_key LIKE $7)
+         AND ($8::text IS NULL OR concat_ws(E'\n', name_key, hostname_key, last_user_key, array_to_string(tags, E'\n')) LIKE $8)
+         ORDER BY name_key, id LIMIT $9",
+        after_name,
+        after_id,
+        filter.online,
+        pattern("user to look for", &filter.last_user)?,
+        pattern("search", &filter.search)?,
+        page.rows_to_fetch()?,
+    );
+    page.page(devices.fetch_all(core.db.pool()).await?, Device::json_size, |device| {
+        (text::fold(&device.name), device.machine_id)
+    })
+}
+
+/// `reference` is a machine id, a hostname or a name, in any letter case.
+pub async fn find(core: &Core, permit: &Permit<'_, Read>, reference: &str) -> Result<Device> {
+    find_on(core.db.pool(), core.now(), permit, reference).await
+}
+
+pub(in crate::domain) async fn find_on(
+    db: impl PgExecutor<'_>,
+    now: OffsetDateTime,
+    caller: &Caller,
+    reference: &str,
+) -> Result<Device> {
+    let key = text::fold(checked_text("device", reference, MAX_SEARCH_CHARS)?);
+    let found = match key.parse::<Uuid>() {
+        // A device chooses its own name and hostname, so neither may pass for another's id.
+        Ok(id) => devices_where!(caller, now, "id = $4", id).fetch_all(db).await?,
+        Err(_) => {
+            devices_where!(caller, now, "(name_key = $4 OR hostname_key = $4) LIMIT $5", key, MAX_CANDIDATES as i64 + 1)
+                .fetch_all(db)
+                .await?
+        }
+    };
+    let shown = text::label(reference, 80);
+    match <[Device; 1]>::try_from(found) {
+        Ok([device]) => Ok(device),
+        Err(none) if none.is_empty() => {
+            Err(Error::NotFound(format!("No device matches \"{shown}\". Call list_devices to see them.")))
+        }
+        Err(several) => {
+            let describe = |device: &Device| format!("{} ({}, {})", device.machine_id, device.name, device.status);
+            let mut candidates: Vec<String> = several.iter().take(MAX_CANDIDATES).map(describe).collect();
+            candidates.extend((several.len() > MAX_CANDIDATES).then(|| "and more".into()));
+            Err(Error::Conflict(format!(
+                "\"{shown}\" is ambiguous. Use one of these machine ids: {}.",
+                candidates.join("; ")
+            )))
+        }
+    }
+}
+
+/// The id for an optional `device` filter.
+pub(in crate::domain) async fn id_of(
+    core: &Core,
+    permit: &Permit<'_, Read>,
+    reference: Option<&str>,
+) -> Result<Option<Uuid>> {
+    match reference.filter(|reference| !reference.trim().is_empty()) {
+        Some(reference) => Ok(Some(find(core, permit, reference).await?.machine_id)),
+        None => Ok(None),
+    }
+}

@@ -1,0 +1,201 @@
+//! Model calls on behalf of devices. The key stays here, and the server fixes what a turn may ask for.
+
+mod meter;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use eventsource_stream::Eventsource;
+use futures_util::stream::{self, BoxStream, StreamExt};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::{Map, Value, json};
+use url::Url;
+use uuid::Uuid;
+
+use self::meter::Meter;
+use super::devices::Authenticated;
+use super::{Core, Error};
+use crate::infra::outbound;
+use crate::wire::{CONTEXT_TOO_LONG, Problem, ProblemDetail};
+
+const MAX_CALLS_PER_TURN: i32 = 100;
+const MAX_REPLY_BYTES: usize = 16 << 20;
+/// Everything else in a device's request is dropped: some parameters cost money or call out.
+const PASSED_ON: &[&str] =
+    &["messages", "tools", "tool_choice", "parallel_tool_calls", "stream", "temperature", "top_p", "stop"];
+
+#[derive(Clone)]
+pub struct Endpoint {
+    /// An OpenAI-compatible base URL.
+    pub url: Url,
+    pub model: String,
+    pub key: Option<SecretString>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub context_tokens: u32,
+    pub output_tokens: u32,
+    /// How long the provider may be silent.
+    pub patience: Duration,
+}
+
+impl Limits {
+    pub fn conversation_tokens(self) -> u32 {
+        self.context_tokens.saturating_sub(self.output_tokens).max(self.context_tokens / 2)
+    }
+}
+
+pub enum Reply {
+    Whole(Bytes),
+    /// The data of each server-sent event.
+    Events(BoxStream<'static, String>),
+}
+
+/// A provider's own words are never passed on, since they can quote the key.
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error(transparent)]
+    Refused(#[from] Error),
+    #[error("The conversation is too long for the model.")]
+    TooLong,
+    #[error("The model did not answer in time.")]
+    Stalled,
+    #[error("The model provider could not be reached. The operator should check BELAYER_MODEL_URL.")]
+    Unreachable,
+    #[error("The model provider failed with HTTP {0}. Try again later.")]
+    Busy(u16),
+    #[error(
+        "The model provider refused the request with HTTP {0}. The operator should check the model's URL, name and key."
+    )]
+    Rejected(u16),
+    #[error("The model provider's reply broke off, was too large or reported an error.")]
+    Broken,
+}
+
+impl Failure {
+    pub fn problem(&self) -> Problem {
+        let code = if matches!(self, Self::TooLong) { CONTEXT_TOO_LONG } else { "model_error" };
+        Problem { error: ProblemDetail { message: self.to_string(), code: code.into() } }
+    }
+}
+
+/// One chat completion for an open turn of this device.
+pub async fn complete(core: &Arc<Core>, device: &Authenticated, turn: Uuid, body: &[u8]) -> Result<Reply, Failure> {
+    let endpoint =
+        core.settings.model.as_ref().ok_or_else(|| Error::Conflict("No model is set on the server.".into()))?;
+    let limits = core.settings.model_limits;
+    let request = fixed_request(body, endpoint, limits)?;
+    let mut meter = admit(core, device, turn).await?;
+
+    let mut call =
+        core.http.post(format!("{}/chat/completions", endpoint.url.as_str().trim_end_matches('/'))).json(&request);
+    if let Some(key) = &endpoint.key {
+        call = call.bearer_auth(key.expose_secret());
+    }
+    meter.sent(body.len());
+    let response = match within(limits.patience, call.send()).await? {
+        Ok(response) if response.status().is_success() => response,
+        Ok(response) => {
+            meter.nothing_was_used();
+            return Err(within(limits.patience, refusal(response)).await?);
+        }
+        Err(error) => {
+            meter.nothing_was_used();
+            tracing::warn!(error = %error.without_url(), "cannot reach the model provider");
+            return Err(Failure::Unreachable);
+        }
+    };
+
+    let content_type = response.headers().get("content-type").and_then(|value| value.to_str().ok());
+    if content_type.is_some_and(|value| value.contains("event-stream")) {
+        return Ok(Reply::Events(relay(response, meter, limits.patience)));
+    }
+    let body = within(limits.patience, outbound::read_capped(response, MAX_REPLY_BYTES)).await?;
+    let body = body.ok().flatten().ok_or(Failure::Broken)?;
+    meter.received(&body)?;
+    Ok(Reply::Whole(body.into()))
+}
+
+async fn within<T>(patience: Duration, work: impl Future<Output = T>) -> Result<T, Failure> {
+    tokio::time::timeout(patience, work).await.map_err(|_| Failure::Stalled)
+}
+
+fn fixed_request(body: &[u8], endpoint: &Endpoint, limits: Limits) -> Result<Map<String, Value>, Error> {
+    let mut request: Map<String, Value> = serde_json::from_slice(body)
+        .map_err(|error| Error::Invalid(format!("The model request is not a JSON object: {error}")))?;
+    request.retain(|name, _| PASSED_ON.contains(&name.as_str()));
+    request.insert("model".into(), endpoint.model.as_str().into());
+    // OpenAI's reasoning models refuse the older name, and many other providers ignore the newer one.
+    let openai =
+        endpoint.url.domain().is_some_and(|host| host.ends_with(".openai.com") || host.ends_with(".azure.com"));
+    request.insert(if openai { "max_completion_tokens" } else { "max_tokens" }.into(), limits.output_tokens.into());
+    if request.get("stream") == Some(&Value::Bool(true)) {
+        request.insert("stream_options".into(), json!({"include_usage": true}));
+    }
+    Ok(request)
+}
+
+async fn admit(core: &Arc<Core>, device: &Authenticated, turn: Uuid) -> Result<Meter, Error> {
+    let counted = sqlx::query!(
+        "UPDATE turns SET model_calls = model_calls + 1
+         WHERE workspace_id = $1 AND id = $2 AND device_id = $3 AND ended_at IS NULL AND prompt IS NOT NULL
+         RETURNING model_calls, requested_by, client_name",
+        device.workspace,
+        turn,
+        device.id,
+    );
+    let closed = || Error::NotFound("The model can be called only for one of this device's open prompts.".into());
+    let turn = counted.fetch_optional(core.db.pool()).await?.ok_or_else(closed)?;
+    if turn.model_calls > MAX_CALLS_PER_TURN {
+        return Err(Error::Forbidden(format!(
+            "This turn has used its {MAX_CALLS_PER_TURN} model calls. Send another prompt to go on."
+        )));
+    }
+    Ok(Meter::new(
+        core.clone(),
+        device.workspace,
+        turn.requested_by,
+        turn.client_name.unwrap_or_else(|| "Console".into()),
+    ))
+}
+
+async fn refusal(response: reqwest::Response) -> Failure {
+    const TOO_LONG: &[&str] =
+        &["context_length", "context length", "context window", "context size", "too long", "too many tokens"];
+    let status = response.status().as_u16();
+    tracing::warn!(status, "the model provider refused a request");
+    let body = outbound::read_capped(response, 64 << 10).await.ok().flatten().unwrap_or_default();
+    let words = String::from_utf8_lossy(&body).to_lowercase();
+    match status {
+        408 | 429 | 500.. => Failure::Busy(status),
+        413 => Failure::TooLong,
+        400 | 422 if TOO_LONG.iter().any(|phrase| words.contains(phrase)) => Failure::TooLong,
+        _ => Failure::Rejected(status),
+    }
+}
+
+/// Passes events on until the provider ends, fails or falls silent. A failure becomes our own last event.
+fn relay(response: reqwest::Response, meter: Meter, patience: Duration) -> BoxStream<'static, String> {
+    let mut size = 0;
+    let capped = response.bytes_stream().map(move |chunk| {
+        size += chunk.as_ref().map_or(0, Bytes::len);
+        chunk.ok().filter(|_| size <= MAX_REPLY_BYTES).ok_or(Failure::Broken)
+    });
+    let events = stream::unfold(Some((capped.eventsource().boxed(), meter)), move |state| async move {
+        let (mut events, mut meter) = state?;
+        let failure = match within(patience, events.next()).await {
+            Ok(None) => return None,
+            Ok(Some(Ok(event))) if event.data.trim() == "[DONE]" => return Some((event.data, None)),
+            Ok(Some(Ok(event))) => match meter.received(event.data.as_bytes()) {
+                Ok(()) => return Some((event.data, Some((events, meter)))),
+                Err(failure) => failure,
+            },
+            Ok(Some(Err(_))) => Failure::Broken,
+            Err(stalled) => stalled,
+        };
+        Some((json!(failure.problem()).to_string(), None))
+    });
+    events.boxed()
+}

@@ -1,0 +1,96 @@
+//! Background work that every node does. Each job is safe to run on several nodes at once.
+
+use std::time::Duration;
+
+use super::connections::{IDLE_LIMIT, revocation};
+use super::{Core, Result, devices, work};
+
+const BATCH: i64 = 5_000;
+
+/// Runs until dropped. Failures are logged where they arise, and the next round tries again.
+pub async fn run(core: &Core) {
+    tokio::join!(
+        every(Duration::from_secs(1), || devices::links::release_dead_nodes(core)),
+        every(Duration::from_secs(15), || tend_turns(core)),
+        every(Duration::from_secs(300), || sweep(core)),
+    );
+}
+
+async fn every<F: Future<Output = Result<()>>>(period: Duration, job: impl Fn() -> F) {
+    loop {
+        let _ = job().await;
+        tokio::time::sleep(period).await;
+    }
+}
+
+pub async fn tend_turns(core: &Core) -> Result<()> {
+    work::expiry::end_overdue_turns(core).await?;
+    work::expiry::nudge_devices(core).await
+}
+
+/// Deletes a table's dead rows in batches, passing over any that another node holds.
+macro_rules! delete_where {
+    ($core:expr, $table:literal, $condition:literal, $before:expr) => {
+        let before: time::OffsetDateTime = $before;
+        while sqlx::query!(
+            "DELETE FROM "
+                + $table
+                + " WHERE ctid = ANY(ARRAY(SELECT ctid FROM "
+                + $table
+                + " t WHERE "
+                + $condition
+                + " LIMIT $2 FOR UPDATE SKIP LOCKED))",
+            before,
+            BATCH,
+        )
+        .execute($core.db.pool())
+        .await?
+        .rows_affected()
+            == BATCH as u64
+        {}
+    };
+}
+
+pub async fn sweep(core: &Core) -> Result<()> {
+    let now = core.now();
+    let yesterday = now - time::Duration::DAY;
+    core.rates.forget_idle_keys();
+    end_lapsed_connections(core).await?;
+    delete_where!(core, "sign_ins", "expires_at < $1", now);
+    delete_where!(core, "attempts", "expires_at < $1", now);
+    delete_where!(core, "idempotency_keys", "expires_at < $1", now);
+    delete_where!(core, "clients", "expires_at < $1", now);
+    // These stay a day longer, so that a late caller is told "expired" or "already used" and not "unknown".
+    delete_where!(core, "access_tokens", "expires_at < $1", yesterday);
+    delete_where!(core, "authorizations", "expires_at < $1", yesterday);
+    delete_where!(core, "enrollment_tokens", "expires_at < $1", yesterday);
+    // A token can be current for one idle limit, and its lost reply retried for another.
+    delete_where!(
+        core,
+        "refresh_tokens",
+        "issued_at < $1 AND NOT EXISTS (SELECT FROM connections WHERE id = t.connection_id AND generation = t.generation AND revoked_at IS NULL)",
+        yesterday - IDLE_LIMIT * 2
+    );
+    Ok(())
+}
+
+async fn end_lapsed_connections(core: &Core) -> Result<()> {
+    let now = core.now();
+    let lapsed = sqlx::query!(
+        "SELECT workspace_id, id, generation, ends_at FROM connections WHERE revoked_at IS NULL
+           AND (ends_at <= $1 OR greatest(refreshed_at, last_used_at) <= $2 OR (generation = 0 AND created_at <= $3)) LIMIT $4",
+        now,
+        now - IDLE_LIMIT,
+        now - time::Duration::HOUR,
+        BATCH,
+    );
+    for connection in lapsed.fetch_all(core.db.pool()).await? {
+        let why = match connection.ends_at {
+            _ if connection.generation == 0 => "The app never collected its tokens after consent.",
+            Some(end) if end <= now => "The connection reached the workspace's maximum age.",
+            _ => "The connection was not used for 30 days.",
+        };
+        revocation::revoke_for_cause(core, connection.workspace_id, connection.id, why).await?;
+    }
+    Ok(())
+}

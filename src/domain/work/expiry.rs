@@ -1,0 +1,81 @@
+//! Ending turns that would otherwise never end.
+
+use time::Duration;
+use uuid::Uuid;
+
+use super::Outcome;
+use super::locked::LockedSession;
+use crate::domain::{Core, Result};
+
+pub(super) const PENDING_LIMIT: Duration = Duration::hours(1);
+pub(super) const UNCLAIMED_LIMIT: Duration = Duration::minutes(5);
+pub(super) const UNCLAIMED: &str =
+    "Expired: the device did not take the approved action within five minutes, so it was not run.";
+/// How long past a command's own timeout we wait for a device that has gone quiet.
+const SILENCE_MARGIN: Duration = Duration::minutes(5);
+
+struct Overdue {
+    workspace_id: Uuid,
+    session_id: Uuid,
+    turn: Uuid,
+    cause: Option<String>,
+}
+
+pub(in crate::domain) async fn end_overdue_turns(core: &Core) -> Result<()> {
+    for found in overdue(core, core.db.pool(), None).await? {
+        let mut tx = core.db.begin().await?;
+        let mut session = LockedSession::lock(core, &mut tx, found.workspace_id, found.session_id).await?;
+        // It may have moved on before the lock was ours.
+        let still = overdue(core, session.tx.conn(), Some(&found)).await?.pop();
+        let expired = match still.and_then(|still| still.cause).as_deref() {
+            None => continue,
+            Some("pending") => Some("Expired: nobody answered within an hour."),
+            Some("undelivered") => Some("Expired: the device did not take this prompt within five minutes."),
+            Some("unclaimed") => Some(UNCLAIMED),
+            Some(_) => None,
+        };
+        match expired {
+            Some(why) => session.end_turn(Outcome::Expired, Some(why)).await?,
+            None => session.abandon_turn("The device stopped reporting on this turn.").await?,
+        }
+        session.save().await?;
+        tx.commit().await?;
+    }
+    Ok(())
+}
+
+async fn overdue(core: &Core, db: impl sqlx::PgExecutor<'_>, only: Option<&Overdue>) -> Result<Vec<Overdue>> {
+    let now = core.now();
+    let overdue = sqlx::query_as!(
+        Overdue,
+        "SELECT workspace_id, session_id, turn, cause FROM (
+             SELECT t.workspace_id, t.session_id, t.id AS turn, CASE
+                 WHEN EXISTS (SELECT FROM approvals WHERE (workspace_id, turn_id) = (t.workspace_id, t.id) AND status = 'pending' AND requested_at <= $1)
+                   OR EXISTS (SELECT FROM questions WHERE (workspace_id, turn_id) = (t.workspace_id, t.id) AND status = 'pending' AND requested_at <= $1)
+                     THEN 'pending'
+                 WHEN t.prompt IS NOT NULL AND t.started_at IS NULL THEN 'undelivered'
+                 WHEN EXISTS (SELECT FROM approvals WHERE (workspace_id, turn_id) = (t.workspace_id, t.id) AND status = 'approved'
+                              AND claimed_at IS NULL AND decided_at <= $2) THEN 'unclaimed'
+                 WHEN s.run_state = 'running' AND t.started_at <= $3
+                   AND (SELECT at FROM transcript WHERE (workspace_id, session_id, seq) = (s.workspace_id, s.id, s.last_seq)) <= $3 THEN 'silent'
+                 END AS cause
+             FROM turns t JOIN sessions s ON (s.workspace_id, s.id) = (t.workspace_id, t.session_id)
+             WHERE t.ended_at IS NULL AND t.created_at <= $2 AND ($4::uuid IS NULL OR t.id = $4)) aged
+         WHERE cause IS NOT NULL LIMIT 500",
+        now - PENDING_LIMIT,
+        now - UNCLAIMED_LIMIT,
+        now - core.settings.command_timeout - SILENCE_MARGIN,
+        only.map(|only| only.turn),
+    );
+    Ok(overdue.fetch_all(db).await?)
+}
+
+/// Wakes devices with work that has waited a while, in case a wake-up died with the process that sent it.
+pub(in crate::domain) async fn nudge_devices(core: &Core) -> Result<()> {
+    let devices = sqlx::query_scalar!(
+        "SELECT DISTINCT t.device_id FROM turns t JOIN sessions s ON (s.workspace_id, s.id) = (t.workspace_id, t.session_id)
+         WHERE t.ended_at IS NULL AND t.started_at IS NULL AND s.run_state = 'running'",
+    );
+    core.db.wakeups.wake(&devices.fetch_all(core.db.pool()).await?);
+    Ok(())
+}

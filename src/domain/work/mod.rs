@@ -1,0 +1,72 @@
+//! Sessions, turns, transcripts, approvals and questions: one state machine.
+//!
+//! A session has at most one open turn, which is a prompt for the agent or a single command. Every change
+//! goes through a [`locked::LockedSession`]. Locks are taken in the order workspace, device, session.
+
+pub mod approvals;
+pub mod claims;
+mod deciding;
+mod ending;
+pub(super) mod expiry;
+mod locked;
+pub mod orders;
+pub mod pending;
+pub mod progress;
+pub mod questions;
+pub mod reports;
+pub mod sessions;
+pub mod starting;
+pub mod transcript;
+
+pub use deciding::{Decided, respond};
+pub use ending::cancel;
+pub(super) use ending::{Whose, end_all};
+use uuid::Uuid;
+
+use super::{Error, Result};
+use crate::words::words;
+
+words! {
+    pub enum RunState {
+        Running = "running",
+        AwaitingApproval = "awaiting_approval",
+        AwaitingQuestion = "awaiting_question",
+        Idle = "idle",
+    }
+}
+
+words! {
+    /// How a turn ended. `completed` holds whatever the exit code; `unknown` means that it may have run.
+    pub enum Outcome {
+        Completed = "completed",
+        Failed = "failed",
+        Denied = "denied",
+        Cancelled = "cancelled",
+        Expired = "expired",
+        TimedOut = "timed_out",
+        Unknown = "unknown",
+    }
+}
+
+/// The kinds of thing that callers name by id. A malformed id is "not found", like a foreign one.
+#[derive(Debug, Clone, Copy)]
+pub enum Thing {
+    Session,
+    Approval,
+    Question,
+}
+
+impl Thing {
+    pub fn id(self, typed: &str) -> Result<Uuid> {
+        typed.trim().parse().map_err(|_| self.not_found())
+    }
+
+    fn not_found(self) -> Error {
+        let (noun, tool) = match self {
+            Self::Session => ("session", "list_sessions"),
+            Self::Approval => ("approval", "list_pending_approvals"),
+            Self::Question => ("question", "list_pending_questions"),
+        };
+        Error::NotFound(format!("That {noun} was not found in this workspace. Call {tool} to see what there is."))
+    }
+}

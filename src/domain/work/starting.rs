@@ -1,0 +1,262 @@
+//! Starting a turn: a prompt for the agent, or one exact command.
+
+use serde_json::json;
+use time::Duration;
+use time::format_description::well_known::Rfc3339;
+use uuid::Uuid;
+
+use super::locked::LockedSession;
+use super::transcript::Kind;
+use super::{RunState, Thing, deciding};
+use crate::domain::access::{Caller, Operate, Permit};
+use crate::domain::devices::directory;
+use crate::domain::{Core, Error, Result, audit, checked_text, optional_text};
+use crate::infra::db::{LockSpace, Tx};
+use crate::infra::secrets::sha256;
+use crate::infra::text;
+use crate::wire::{Action, Input, Shell};
+
+const MAX_PROMPT_CHARS: usize = 100_000;
+pub(super) const MAX_REASON_CHARS: usize = 1_000;
+const MAX_KEY_CHARS: usize = 256;
+const KEY_LIFETIME: Duration = Duration::hours(24);
+
+#[derive(Debug, Clone, Copy, serde::Serialize)]
+pub enum Target<'a> {
+    /// A new session on this device.
+    Device(&'a str),
+    /// An existing session, which must be on the device if one is named too.
+    Session(Uuid, Option<&'a str>),
+}
+
+#[derive(Debug, Clone, Copy, serde::Serialize)]
+pub enum Work<'a> {
+    Prompt(&'a str),
+    Command { command: &'a str, reason: Option<&'a str> },
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Started {
+    pub session: Uuid,
+    pub turn: Uuid,
+}
+
+/// Safe to repeat: the same `idempotency_key`, or with none an identical unfinished call, gives the first turn.
+pub async fn start(
+    core: &Core,
+    permit: &Permit<'_, Operate>,
+    target: Target<'_>,
+    work: Work<'_>,
+    idempotency_key: Option<&str>,
+) -> Result<Started> {
+    let work = checked(core, work)?;
+    let key_hash = optional_text("idempotency key", idempotency_key, MAX_KEY_CHARS)?.map(sha256);
+    let mut tx = permit.begin(core).await?;
+    let (session, device) = resolve(core, &mut tx, permit, target).await?;
+    let request_hash = sha256(json!([session.unwrap_or(device), work]).to_string());
+    if let Some(first) = repeated(core, &mut tx, permit, key_hash.as_deref(), &request_hash).await? {
+        return Ok(first);
+    }
+
+    let (shell, directory) = ready_device(&mut tx, device).await?;
+    let started = Started { session: session.unwrap_or_else(Uuid::now_v7), turn: Uuid::now_v7() };
+    if session.is_none() {
+        create_session(core, &mut tx, permit.workspace, device, started, work).await?;
+    }
+    let mut session = LockedSession::lock(core, &mut tx, permit.workspace, started.session).await?;
+    refuse_if_busy(session.run_state)?;
+    open_turn(&mut session, permit, started.turn, work, &request_hash).await?;
+    match work {
+        Work::Prompt(text) => {
+            session.say(started.turn, Kind::Prompt, None, text);
+            let detail = json!({"sessionId": started.session, "machineId": device, "text": text});
+            audit::record(core, session.tx, permit, "prompt.sent", detail).await?;
+        }
+        Work::Command { command, reason } => {
+            let action = Action { shell, directory, input: Input::Shell { command: command.to_owned() } };
+            let turn = session.turn(started.turn).await?;
+            deciding::raise(&mut session, &turn, permit, Some(permit), Uuid::now_v7(), action, reason).await?;
+        }
+    }
+    session.announce();
+    session.save().await?;
+
+    if let Some((connection, key_hash)) = permit.connection_id().zip(key_hash) {
+        sqlx::query!(
+            "INSERT INTO idempotency_keys VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (connection_id, key_hash)
+             DO UPDATE SET request_hash = $3, session_id = $4, turn_id = $5, expires_at = $6",
+            connection,
+            key_hash,
+            request_hash,
+            started.session,
+            started.turn,
+            core.now() + KEY_LIFETIME,
+        )
+        .execute(tx.conn())
+        .await?;
+    }
+    tx.commit().await?;
+    Ok(started)
+}
+
+fn checked<'a>(core: &Core, work: Work<'a>) -> Result<Work<'a>> {
+    match work {
+        Work::Prompt(_) if core.settings.model.is_none() => Err(Error::Conflict(
+            "No model is set, so the device's agent cannot answer prompts. Use run_command instead, or ask the operator to set \
+             BELAYER_MODEL_URL and BELAYER_MODEL."
+                .into(),
+        )),
+        Work::Prompt(text) => Ok(Work::Prompt(checked_text("prompt", text, MAX_PROMPT_CHARS)?)),
+        Work::Command { command, reason } => {
+            Input::Shell { command: command.to_owned() }.check().map_err(Error::Invalid)?;
+            Ok(Work::Command { command, reason: optional_text("reason", reason, MAX_REASON_CHARS)? })
+        }
+    }
+}
+
+/// The session, if there is one already, and the device.
+async fn resolve(core: &Core, tx: &mut Tx, caller: &Caller, target: Target<'_>) -> Result<(Option<Uuid>, Uuid)> {
+    let (session, named) = match target {
+        Target::Device(named) => {
+            return Ok((None, directory::find_on(tx.conn(), core.now(), caller, named).await?.machine_id));
+        }
+        Target::Session(session, named) => (session, named),
+    };
+    let device = sqlx::query_scalar!(
+        "SELECT s.device_id FROM sessions s JOIN devices d ON d.id = s.device_id
+         WHERE s.workspace_id = $1 AND s.id = $2 AND ($3::text[] IS NULL OR d.tags && $3)",
+        caller.workspace,
+        session,
+        caller.device_tags(),
+    );
+    let device = device.fetch_optional(tx.conn()).await?.ok_or_else(|| Thing::Session.not_found())?;
+    if let Some(named) = named
+        && directory::find_on(tx.conn(), core.now(), caller, named).await?.machine_id != device
+    {
+        return Err(Error::Invalid(
+            "That session is on another device. Give `device` or `sessionId`, not both.".into(),
+        ));
+    }
+    Ok((Some(session), device))
+}
+
+async fn repeated(
+    core: &Core,
+    tx: &mut Tx,
+    caller: &Caller,
+    key_hash: Option<&[u8]>,
+    request_hash: &[u8],
+) -> Result<Option<Started>> {
+    let Some(connection) = caller.connection_id() else { return Ok(None) };
+    tx.lock(LockSpace::NewWork, connection).await?;
+    let Some(key_hash) = key_hash else {
+        let unfinished = sqlx::query_as!(
+            Started,
+            "SELECT session_id AS session, id AS turn FROM turns WHERE connection_id = $1 AND request_hash = $2 AND ended_at IS NULL LIMIT 1",
+            connection,
+            request_hash,
+        );
+        return Ok(unfinished.fetch_optional(tx.conn()).await?);
+    };
+    let first = sqlx::query!(
+        "SELECT request_hash, session_id, turn_id FROM idempotency_keys WHERE connection_id = $1 AND key_hash = $2 AND expires_at > $3",
+        connection,
+        key_hash,
+        core.now(),
+    );
+    match first.fetch_optional(tx.conn()).await? {
+        Some(first) if first.request_hash != request_hash => Err(Error::Conflict(
+            "That idempotencyKey was already used with other arguments. Use a new key for new work.".into(),
+        )),
+        first => Ok(first.map(|first| Started { session: first.session_id, turn: first.turn_id })),
+    }
+}
+
+/// Its shell and working directory, if it can take work now.
+async fn ready_device(tx: &mut Tx, device: Uuid) -> Result<(Shell, String)> {
+    let row = sqlx::query!(
+        r#"SELECT name, shell AS "shell: Shell", directory, link_node, last_seen_at, removed_at FROM devices WHERE id = $1"#,
+        device
+    );
+    let row = row.fetch_one(tx.conn()).await?;
+    if row.removed_at.is_some() {
+        return Err(Error::Conflict(format!(
+            "{} was removed from the workspace. Its sessions can only be read.",
+            row.name
+        )));
+    }
+    if row.link_node.is_none() {
+        let seen = row.last_seen_at.and_then(|at| at.truncate_to_second().format(&Rfc3339).ok());
+        let seen = seen.map_or("it has never connected".into(), |at| format!("lastSeenAt {at}"));
+        return Err(Error::Conflict(format!(
+            "{} is offline ({seen}). Ask someone to switch it on or start its runner, then try again.",
+            row.name
+        )));
+    }
+    Ok((row.shell, row.directory))
+}
+
+fn refuse_if_busy(state: RunState) -> Result<()> {
+    let (doing, tool) = match state {
+        RunState::Idle => return Ok(()),
+        RunState::Running => ("still running", "wait_for_messages"),
+        RunState::AwaitingApproval => ("waiting for an approval", "respond_to_approval"),
+        RunState::AwaitingQuestion => ("waiting for an answer", "answer_question"),
+    };
+    Err(Error::Conflict(format!(
+        "This session is busy: it is {doing}. Call {tool} first, or cancel_session, or start a new session."
+    )))
+}
+
+async fn create_session(
+    core: &Core,
+    tx: &mut Tx,
+    workspace: Uuid,
+    device: Uuid,
+    started: Started,
+    work: Work<'_>,
+) -> Result<()> {
+    let (Work::Prompt(subject) | Work::Command { command: subject, .. }) = work;
+    sqlx::query!(
+        "INSERT INTO sessions (workspace_id, id, device_id, title, run_state, latest_turn, updated_at) VALUES ($1, $2, $3, $4, 'idle', $5, $6)",
+        workspace,
+        started.session,
+        device,
+        text::label(subject, 80),
+        started.turn,
+        core.now(),
+    )
+    .execute(tx.conn())
+    .await?;
+    Ok(())
+}
+
+async fn open_turn(
+    session: &mut LockedSession<'_>,
+    caller: &Caller,
+    turn: Uuid,
+    work: Work<'_>,
+    request_hash: &[u8],
+) -> Result<()> {
+    sqlx::query!(
+        "INSERT INTO turns (workspace_id, id, session_id, device_id, prompt, user_id, requested_by, connection_id, client_name,
+                            request_hash, after_seq, created_at)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
+        session.workspace,
+        turn,
+        session.id,
+        session.device,
+        if let Work::Prompt(text) = work { Some(text) } else { None },
+        caller.user,
+        caller.name,
+        caller.connection_id(),
+        caller.connection.as_ref().map(|via| &via.client_name),
+        request_hash,
+        session.last_seq(),
+        session.now,
+    )
+    .execute(session.tx.conn())
+    .await?;
+    (session.latest_turn, session.run_state, session.turn_bytes) = (turn, RunState::Running, 0);
+    Ok(())
+}

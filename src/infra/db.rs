@@ -1,0 +1,130 @@
+//! The connection pool, and transactions that wake waiters once they have committed.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use sqlx::migrate::MigrateError;
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::{ConnectOptions, Connection, PgConnection, PgPool, Postgres};
+use uuid::Uuid;
+
+use super::secrets::random;
+use super::wakeups::Wakeups;
+
+/// Past this wait a request is refused, well inside the ten seconds that connectors allow.
+const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// The first half of each advisory lock's key.
+#[derive(Clone, Copy)]
+pub enum LockSpace {
+    Node = 0x6265_0001,
+    Workspace,
+    NewWork,
+    Setup,
+}
+
+#[derive(Clone)]
+pub struct Db {
+    pool: PgPool,
+    pub wakeups: Arc<Wakeups>,
+    /// Random for each process.
+    pub node: i32,
+}
+
+impl Db {
+    /// Connects and brings the schema up to date.
+    pub async fn open(options: PgConnectOptions, max_connections: u32) -> anyhow::Result<Self> {
+        let options = options.disable_statement_logging();
+        let connecting = tokio::time::timeout(Duration::from_secs(10), options.connect());
+        let unreachable = "cannot connect to Postgres; check DATABASE_URL";
+        let mut first = connecting.await.context(unreachable)?.context(unreachable)?;
+        match sqlx::migrate!().run(&mut first).await {
+            Err(MigrateError::VersionMissing(_)) => {
+                bail!("this database was upgraded by a newer Belayer; run that version, or restore a backup")
+            }
+            migrated => migrated.context("cannot migrate the database")?,
+        }
+        first.close().await?;
+
+        let pool = PgPoolOptions::new()
+            .max_connections(max_connections)
+            .acquire_timeout(ACQUIRE_TIMEOUT)
+            .test_before_acquire(false)
+            // A ping is a round trip, so it is spent only on connections that may have gone stale.
+            .before_acquire(|connection, state| {
+                Box::pin(
+                    async move { Ok(state.idle_for < Duration::from_millis(200) || connection.ping().await.is_ok()) },
+                )
+            })
+            .connect_lazy_with(options);
+        Ok(Self { pool, wakeups: Arc::default(), node: i32::from_be_bytes(random()) })
+    }
+
+    pub fn pool(&self) -> &PgPool {
+        &self.pool
+    }
+
+    pub(super) fn connect_options(&self) -> PgConnectOptions {
+        (*self.pool.connect_options()).clone()
+    }
+
+    pub async fn begin(&self) -> sqlx::Result<Tx> {
+        Ok(Tx { inner: self.pool.begin().await?, topics: Vec::new(), wakeups: self.wakeups.clone() })
+    }
+
+    pub async fn answers(&self) -> bool {
+        let ping = async { self.pool.acquire().await?.ping().await };
+        matches!(tokio::time::timeout(ACQUIRE_TIMEOUT, ping).await, Ok(Ok(())))
+    }
+
+    pub async fn close(&self) {
+        self.pool.close().await;
+    }
+}
+
+pub struct Tx {
+    inner: sqlx::Transaction<'static, Postgres>,
+    topics: Vec<Uuid>,
+    wakeups: Arc<Wakeups>,
+}
+
+impl Tx {
+    pub fn conn(&mut self) -> &mut PgConnection {
+        &mut self.inner
+    }
+
+    pub fn wake(&mut self, topic: Uuid) {
+        self.topics.push(topic);
+    }
+
+    /// Waits until no other transaction holds this lock, shared or not.
+    pub async fn lock(&mut self, space: LockSpace, id: Uuid) -> sqlx::Result<()> {
+        sqlx::query!("SELECT FROM pg_advisory_xact_lock($1, $2)", space as i32, lock_key(id))
+            .execute(self.conn())
+            .await
+            .map(drop)
+    }
+
+    pub async fn lock_shared(&mut self, space: LockSpace, id: Uuid) -> sqlx::Result<()> {
+        sqlx::query!("SELECT FROM pg_advisory_xact_lock_shared($1, $2)", space as i32, lock_key(id))
+            .execute(self.conn())
+            .await
+            .map(drop)
+    }
+
+    /// Runs in its own task, so that a caller who hangs up cannot come between the commit and its wake-ups.
+    pub async fn commit(self) -> sqlx::Result<()> {
+        let committing = tokio::spawn(async move {
+            let committed = self.inner.commit().await;
+            self.wakeups.wake(&self.topics);
+            committed
+        });
+        committing.await.unwrap_or(Err(sqlx::Error::WorkerCrashed))
+    }
+}
+
+/// The last bits of an id are random in every UUID version that we make.
+fn lock_key(id: Uuid) -> i32 {
+    id.as_u128() as i32
+}

@@ -1,0 +1,11 @@
+//! What the domain stands on. Nothing here knows Belayer's rules.
+
+pub mod clock;
+pub mod db;
+pub mod embedded;
+pub mod outbound;
+pub mod rate_limit;
+pub mod relay;
+pub mod secrets;
+pub mod text;
+pub mod wakeups;

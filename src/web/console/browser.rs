@@ -1,0 +1,116 @@
+//! What stands before every page: the browser's cookie, the check against forged forms, and the security headers.
+
+use std::ops::Deref;
+
+use axum::body::Body;
+use axum::extract::{FromRequestParts, Request, State};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::Response;
+use tower_sessions::cookie::Cookie;
+
+use super::PageError;
+use super::fields::RawFields;
+use crate::domain::Error;
+use crate::infra::secrets::{Token, base64url, same};
+use crate::web::arrival::Arrival;
+use crate::web::{App, read_body};
+
+pub(super) const SIGN_IN_COOKIE: &str = "belayer_sign_in";
+const BROWSER_COOKIE: &str = "belayer_browser";
+/// Room for the longest prompt, percent-encoded.
+const MAX_FORM_BYTES: usize = 1536 << 10;
+
+/// A browser, signed in or not.
+#[derive(Clone)]
+pub struct Browser {
+    /// Random, from a cookie. Forms and authorization requests are bound to it.
+    pub id: Token,
+    /// The value of a form's `csrf` field.
+    pub csrf: String,
+    /// False for a form that was made before the present sign-in.
+    pub(super) speaks_for_sign_in: bool,
+    arrival: Arrival,
+}
+
+impl Deref for Browser {
+    type Target = Arrival;
+
+    fn deref(&self) -> &Arrival {
+        &self.arrival
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Browser {
+    type Rejection = StatusCode;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, StatusCode> {
+        parts.extensions.get().cloned().ok_or(StatusCode::FORBIDDEN)
+    }
+}
+
+pub(super) fn cookie(headers: &HeaderMap, name: &str) -> Option<String> {
+    let lines = headers.get_all(header::COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
+    let named = lines.flat_map(Cookie::split_parse).flatten().filter(|cookie| cookie.name() == name);
+    named.last().map(|cookie| cookie.value().to_owned())
+}
+
+/// `value` must need no escaping.
+pub(super) fn set_cookie(name: &str, value: &str) -> String {
+    format!("{name}={value}; Path=/; Max-Age=31536000; HttpOnly; SameSite=Lax")
+}
+
+pub(super) fn stale_form() -> Error {
+    Error::Forbidden("This form has expired or came from another site. Go back, reload the page and try again. Belayer needs cookies.".into())
+}
+
+pub(super) async fn guard(
+    State(app): State<App>,
+    arrival: Arrival,
+    request: Request,
+    next: Next,
+) -> Result<Response, PageError> {
+    let (mut parts, body) = request.into_parts();
+    let known = cookie(&parts.headers, BROWSER_COOKIE).map(Token::from);
+    let id = known.clone().unwrap_or_else(|| Token::generate("browser"));
+    let proof = |sign_in: &str| base64url(app.key.sign("csrf", &[id.expose().as_bytes(), sign_in.as_bytes()]));
+    let csrf = proof(&cookie(&parts.headers, SIGN_IN_COOKIE).unwrap_or_default());
+
+    let (fields, speaks_for_sign_in) = if parts.method == Method::POST {
+        let fields = RawFields(read_body(body, MAX_FORM_BYTES).await?);
+        let presented = fields.get("csrf").unwrap_or_default();
+        let current = same(&presented, &csrf);
+        if !(current || same(&presented, proof(""))) || is_cross_origin(&app, &parts.headers) {
+            return Err(stale_form().into());
+        }
+        (fields, current)
+    } else {
+        (RawFields(parts.uri.query().unwrap_or_default().to_owned().into()), true)
+    };
+
+    let (new_cookie, https) =
+        (known.is_none().then(|| set_cookie(BROWSER_COOKIE, id.expose())), arrival.origin.is_https());
+    parts.extensions.insert(fields);
+    parts.extensions.insert(Browser { id, csrf, speaks_for_sign_in, arrival });
+    let mut response = next.run(Request::from_parts(parts, Body::empty())).await;
+    finish_cookies(response.headers_mut(), new_cookie, https);
+    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    Ok(response)
+}
+
+fn is_cross_origin(app: &App, headers: &HeaderMap) -> bool {
+    let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+    text(header::ORIGIN).is_some_and(|origin| {
+        !app.origins().contains(origin) && origin.split_once("://").map(|(_, host)| host) != text(header::HOST)
+    })
+}
+
+fn finish_cookies(headers: &mut HeaderMap, new_cookie: Option<String>, https: bool) {
+    let set = headers.get_all(header::SET_COOKIE).iter().filter_map(|line| line.to_str().ok()).map(str::to_owned);
+    let lines: Vec<String> = set.chain(new_cookie).map(|line| if https { line + "; Secure" } else { line }).collect();
+    headers.remove(header::SET_COOKIE);
+    for line in lines.into_iter().flat_map(HeaderValue::try_from) {
+        headers.append(header::SET_COOKIE, line);
+    }
+}

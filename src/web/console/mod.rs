@@ -1,0 +1,53 @@
+//! The pages that people use: a file for each.
+
+mod approval;
+pub(super) mod assets;
+mod browser;
+mod devices;
+mod fields;
+mod remote_mcp;
+mod render;
+mod setup;
+mod show;
+mod sign_in;
+mod visitors;
+
+use axum::{Router, middleware};
+pub(super) use browser::Browser;
+pub(super) use fields::{Fields, Id};
+pub(super) use render::{PageError, PageResult, page, see_other};
+use tower_sessions::SessionManagerLayer;
+use tower_sessions::cookie::SameSite;
+pub(super) use visitors::{Member, SignedIn};
+
+use super::App;
+use super::routes::Routes;
+use crate::domain::Error;
+use crate::domain::accounts::sign_ins;
+
+pub(super) fn pages() -> Routes {
+    Routes::default()
+        .get("/", async |_: SignedIn| see_other("/devices"))
+        .merge(setup::routes())
+        .merge(sign_in::routes())
+        .merge(super::oauth::pages::routes())
+        .merge(devices::routes())
+        .merge(approval::routes())
+        .merge(remote_mcp::routes())
+}
+
+pub(super) fn router(app: &App) -> Router<App> {
+    // Lax, or the sign-in would be lost when a connector sends someone here. `browser::guard` adds `Secure`.
+    let sign_ins = SessionManagerLayer::new(sign_ins::Store(app.core().clone()))
+        .with_name(browser::SIGN_IN_COOKIE)
+        .with_same_site(SameSite::Lax)
+        .with_secure(false);
+    let pages = pages().router.layer(sign_ins).layer(middleware::from_fn_with_state(app.clone(), browser::guard));
+    pages.merge(assets::routes().router).fallback(async || PageError::from(no_such_page()))
+}
+
+fn no_such_page() -> Error {
+    Error::NotFound(
+        "There is no page at this address. If you are connecting an assistant, its URL ends in /mcp.".into(),
+    )
+}

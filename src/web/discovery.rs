@@ -1,0 +1,84 @@
+//! The documents that lead a client from the MCP URL to everything else.
+
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde_json::{Value, json};
+
+use super::App;
+use super::arrival::Arrival;
+use super::routes::Routes;
+use crate::domain::access::Access;
+use crate::domain::connections::clients::AuthMethod;
+use crate::infra::secrets::{base64url, sha256};
+use crate::mcp::SERVER_CARD_TYPE;
+
+const JSON: &str = "application/json";
+
+pub(super) fn routes() -> Routes {
+    Routes::default()
+        .get("/.well-known/oauth-protected-resource", resource)
+        .get("/.well-known/oauth-protected-resource/mcp", resource)
+        .get("/.well-known/oauth-authorization-server", issuer)
+        // Some clients take the MCP URL for the issuer.
+        .get("/.well-known/oauth-authorization-server/mcp", issuer)
+        .get("/mcp/server-card", server_card)
+        .get("/.well-known/mcp/server-card.json", server_card)
+        .get("/.well-known/ai-catalog.json", ai_catalog)
+}
+
+fn scopes() -> Vec<&'static str> {
+    Access::Operate.scope().split(' ').collect()
+}
+
+/// RFC 9728 §2.
+async fn resource(Arrival { origin, .. }: Arrival, request: HeaderMap) -> Response {
+    let metadata = json!({
+        "resource": origin.mcp_url,
+        "resource_name": "Belayer",
+        "authorization_servers": [origin.url],
+        "scopes_supported": scopes(),
+        "bearer_methods_supported": ["header"],
+    });
+    document(&request, JSON, &metadata)
+}
+
+/// RFC 8414 §2.
+async fn issuer(Arrival { origin, .. }: Arrival, request: HeaderMap) -> Response {
+    let endpoint = |name: &str| format!("{}/oauth/{name}", origin.url);
+    let metadata = json!({
+        "issuer": origin.url,
+        "authorization_endpoint": endpoint("authorize"),
+        "token_endpoint": endpoint("token"),
+        "registration_endpoint": endpoint("register"),
+        "revocation_endpoint": endpoint("revoke"),
+        "scopes_supported": scopes(),
+        "response_types_supported": ["code"],
+        "response_modes_supported": ["query"],
+        "grant_types_supported": super::oauth::GRANT_TYPES,
+        "code_challenge_methods_supported": ["S256"],
+        "token_endpoint_auth_methods_supported": AuthMethod::ALL,
+        "revocation_endpoint_auth_methods_supported": AuthMethod::ALL,
+        "authorization_response_iss_parameter_supported": true,
+    });
+    document(&request, JSON, &metadata)
+}
+
+async fn server_card(State(app): State<App>, request: HeaderMap) -> Response {
+    document(&request, SERVER_CARD_TYPE, &app.0.mcp.server_card(&app.origins().public().mcp_url))
+}
+
+async fn ai_catalog(State(app): State<App>, request: HeaderMap) -> Response {
+    let card_url = format!("{}/server-card", app.origins().public().mcp_url);
+    document(&request, "application/ai-catalog+json", &app.0.mcp.ai_catalog(&card_url))
+}
+
+fn document(request: &HeaderMap, content_type: &str, json: &Value) -> Response {
+    let body = json.to_string();
+    let tag = format!("\"{}\"", base64url(&sha256(&body)[..12]));
+    let held = request.get(header::IF_NONE_MATCH).and_then(|held| held.to_str().ok());
+    let unchanged = held.is_some_and(|held| held == "*" || held.contains(&tag));
+    let headers =
+        [(header::CONTENT_TYPE, content_type), (header::ETAG, &tag), (header::CACHE_CONTROL, "public, max-age=300")];
+    if unchanged { (StatusCode::NOT_MODIFIED, headers).into_response() } else { (headers, body).into_response() }
+}

@@ -1,0 +1,216 @@
+//! One device's WebSocket: frames in, orders out.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::extract::ws::rejection::WebSocketUpgradeRejection;
+use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
+use axum::response::Response;
+use serde::Deserialize;
+use time::OffsetDateTime;
+use tokio::time::{Instant, timeout, timeout_at};
+use uuid::Uuid;
+
+use super::{Device, Refused};
+use crate::domain::devices::Authenticated;
+use crate::domain::devices::links::{self, Link};
+use crate::domain::work::reports::{self, Numbered};
+use crate::domain::work::{claims, orders};
+use crate::domain::{Core, Error};
+use crate::infra::text;
+use crate::web::App;
+use crate::wire::{DeviceFrame, MAX_FRAME_BYTES, PROTOCOL_VERSION, SILENCE_LIMIT, ServerFrame};
+
+/// Each of ten thousand sockets has one.
+const READ_BUFFER_BYTES: usize = 2 << 10;
+const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
+const SEND_TIMEOUT: Duration = Duration::from_secs(15);
+
+pub(super) async fn upgrade(
+    State(app): State<App>,
+    Device(device): Device,
+    upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
+) -> Result<Response, Refused> {
+    let upgrade = upgrade.map_err(|_| {
+        Error::Invalid("The link is a WebSocket. Any proxy must pass the Upgrade and Connection headers.".into())
+    })?;
+    let upgrade = upgrade.read_buffer_size(READ_BUFFER_BYTES).write_buffer_size(0);
+    let upgrade = upgrade.max_frame_size(MAX_FRAME_BYTES).max_message_size(MAX_FRAME_BYTES);
+    let held_open = app.background.token();
+    Ok(upgrade.on_upgrade(async move |socket| {
+        Socket { core: &app, socket, heard: (Instant::now(), app.now()) }.serve(device).await;
+        drop(held_open);
+    }))
+}
+
+/// Why a link ended.
+enum End {
+    /// The device is no longer listening.
+    Gone,
+    /// The device is told this.
+    Refused(Error),
+}
+
+impl From<Error> for End {
+    fn from(error: Error) -> Self {
+        Self::Refused(error)
+    }
+}
+
+enum Incoming {
+    Frame(Box<DeviceFrame>),
+    /// A report that this server cannot read. It is still acknowledged, or it would be sent for ever.
+    Unreadable(Numbered),
+}
+
+struct Socket<'a> {
+    core: &'a Core,
+    socket: WebSocket,
+    heard: (Instant, OffsetDateTime),
+}
+
+impl Socket<'_> {
+    async fn serve(mut self, device: Authenticated) {
+        let link = match Box::pin(self.greet(device)).await {
+            Ok(link) => link,
+            Err(end) => return self.part(end).await,
+        };
+        let Err(end) = self.converse(&link).await;
+        let (core, heard) = (self.core, if matches!(end, End::Gone) { self.heard.1 } else { self.core.now() });
+        let close = async {
+            // Left undone, the device would show as online for as long as this node lives.
+            while link.close(core, heard).await.is_err() && !core.stopping.is_cancelled() {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+        };
+        Box::pin(futures_util::future::join(close, self.part(end))).await;
+    }
+
+    async fn greet(&mut self, device: Authenticated) -> Result<Link, End> {
+        let first = timeout(HELLO_TIMEOUT, self.receive()).await.map_err(|_| End::Gone)??;
+        let hello = if let Incoming::Frame(frame) = first { Some(*frame) } else { None };
+        let Some(DeviceFrame::Hello { protocol, instance, epoch, facts }) = hello else {
+            return Err(Error::Invalid("A link must begin with a hello.".into()).into());
+        };
+        if protocol != PROTOCOL_VERSION {
+            let cause = format!(
+                "This runner speaks protocol {protocol} and the server {PROTOCOL_VERSION}. Upgrade the older one."
+            );
+            return Err(Error::Invalid(cause).into());
+        }
+        Ok(links::open(self.core, device, instance, epoch, &facts).await?)
+    }
+
+    async fn converse(&mut self, link: &Link) -> Result<Infallible, End> {
+        let core = self.core;
+        let (changes, stopping) = (core.db.wakeups.subscribe([link.id()]), core.stopping.child_token());
+        self.send(&ServerFrame::Welcome { epoch: link.epoch, acknowledged: link.acknowledged }).await?;
+        // Work is sent only once the runner has said what it holds.
+        let mut told = None;
+        loop {
+            // Rare steps are boxed, so that a quiet link stays small.
+            tokio::select! {
+                incoming = self.receive() => {
+                    if !Box::pin(self.handle(link, incoming?)).await? {
+                        continue;
+                    }
+                    told = Some(orders::Told::default());
+                }
+                () = changes.woken() => {}
+                () = stopping.cancelled() => return Err(Error::Conflict("The server is restarting.".into()).into()),
+            }
+            if let Some(told) = &mut told {
+                for frame in Box::pin(orders::news(core, link, told)).await? {
+                    self.send(&frame).await?;
+                }
+            }
+        }
+    }
+
+    /// Says whether the runner has just caught up.
+    async fn handle(&mut self, link: &Link, incoming: Incoming) -> Result<bool, End> {
+        let core = self.core;
+        let frame = match incoming {
+            Incoming::Unreadable(numbered) => return self.store(link, numbered).await.map(|()| false),
+            Incoming::Frame(frame) => *frame,
+        };
+        match frame {
+            DeviceFrame::Hello { .. } => return Err(Error::Invalid("A link has only one hello.".into()).into()),
+            DeviceFrame::Synced { turns } => return Ok(reports::reconcile(core, link, &turns).await.map(|()| true)?),
+            DeviceFrame::Report { number, turn, report } => {
+                self.store(link, Numbered { number, turn, report: Ok(report) }).await?
+            }
+            DeviceFrame::Claim { approval, nonce } => {
+                let granted = claims::claim(core, link, approval, nonce).await?;
+                self.send(&ServerFrame::ClaimAnswer { approval, granted }).await?;
+            }
+            DeviceFrame::Facts { facts } => link.update_facts(core, &facts).await?,
+            DeviceFrame::Heartbeat => self.send(&ServerFrame::Heartbeat).await?,
+        }
+        Ok(false)
+    }
+
+    async fn store(&mut self, link: &Link, numbered: Numbered) -> Result<(), End> {
+        let number = numbered.number;
+        reports::store(self.core, link, numbered).await?;
+        self.send(&ServerFrame::Acknowledged { number }).await
+    }
+
+    /// Safe to cancel.
+    async fn receive(&mut self) -> Result<Incoming, End> {
+        loop {
+            let message = match timeout_at(self.heard.0 + SILENCE_LIMIT, self.socket.recv()).await {
+                Ok(Some(Ok(message))) => message,
+                Ok(Some(Err(_))) => {
+                    let cause = format!("A frame was malformed, or over the limit of {} MiB.", MAX_FRAME_BYTES >> 20);
+                    return Err(Error::Invalid(cause).into());
+                }
+                Ok(None) | Err(_) => return Err(End::Gone),
+            };
+            self.heard = (Instant::now(), self.core.now());
+            match message {
+                Message::Text(json) => return Ok(parse(&json)?),
+                Message::Binary(_) => return Err(Error::Invalid("Frames are JSON text.".into()).into()),
+                Message::Close(_) => return Err(End::Gone),
+                Message::Ping(_) | Message::Pong(_) => {}
+            }
+        }
+    }
+
+    async fn send(&mut self, frame: &ServerFrame) -> Result<(), End> {
+        let json = serde_json::to_string(frame).map_err(|_| End::Gone)?;
+        timeout(SEND_TIMEOUT, self.socket.send(Message::text(json))).await.ok().and_then(Result::ok).ok_or(End::Gone)
+    }
+
+    async fn part(mut self, end: End) {
+        let End::Refused(error) = end else { return };
+        let retry_after = match &error {
+            Error::Unauthenticated(_) => None,
+            Error::RateLimited(wait) => Some(*wait),
+            Error::Invalid(_) => Some(Duration::from_secs(10)),
+            _ => Some(Duration::ZERO),
+        };
+        let retry_after_ms = retry_after.map(|wait| wait.as_millis() as u64);
+        if self.send(&ServerFrame::Goodbye { reason: error.to_string(), retry_after_ms }).await.is_ok() {
+            let _ = timeout(Duration::from_secs(1), self.socket.send(Message::Close(None))).await;
+        }
+    }
+}
+
+fn parse(json: &str) -> Result<Incoming, Error> {
+    #[derive(Deserialize)]
+    struct Envelope {
+        number: i64,
+        #[serde(default)]
+        turn: Uuid,
+    }
+    let cause = match serde_json::from_str(json) {
+        Ok(frame) => return Ok(Incoming::Frame(frame)),
+        Err(error) => text::label(&error.to_string(), 200),
+    };
+    match serde_json::from_str(json) {
+        Ok(Envelope { number, turn }) => Ok(Incoming::Unreadable(Numbered { number, turn, report: Err(cause) })),
+        Err(_) => Err(Error::Invalid(format!("A frame could not be read: {cause}"))),
+    }
+}

@@ -1,0 +1,45 @@
+//! The OpenAI-compatible endpoint that a device's agent calls.
+
+use std::convert::Infallible;
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::{Path, State};
+use axum::http::{StatusCode, header};
+use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::response::{IntoResponse, Response};
+use futures_util::StreamExt;
+
+use super::{Device, Refused};
+use crate::domain::model::{self, Failure, Reply};
+use crate::web::{App, read_body};
+use crate::wire::MAX_MODEL_REQUEST_BYTES;
+
+pub(super) async fn complete(
+    State(app): State<App>,
+    Device(device): Device,
+    Path(turn): Path<String>,
+    body: Body,
+) -> Result<Response, Refused> {
+    let reply = match read_body(body, MAX_MODEL_REQUEST_BYTES).await {
+        Ok(body) => model::complete(app.core(), &device, turn.parse().unwrap_or_default(), &body).await,
+        Err((StatusCode::PAYLOAD_TOO_LARGE, _)) => Err(Failure::TooLong),
+        Err(other) => return Err(other.into()),
+    };
+    let failure = match reply {
+        Ok(Reply::Whole(json)) => return Ok(([(header::CONTENT_TYPE, "application/json")], json).into_response()),
+        Ok(Reply::Events(events)) => {
+            let events = Sse::new(events.map(|data| Ok::<_, Infallible>(Event::default().data(data))));
+            return Ok(([("x-accel-buffering", "no")], events.keep_alive(KeepAlive::default())).into_response());
+        }
+        Err(failure) => failure,
+    };
+    // Runners try again after a 502, but not after a 504 or a 4xx.
+    let status = match failure {
+        Failure::Refused(error) => return Err(error.into()),
+        Failure::TooLong | Failure::Rejected(_) => StatusCode::BAD_REQUEST,
+        Failure::Stalled => StatusCode::GATEWAY_TIMEOUT,
+        Failure::Unreachable | Failure::Busy(_) | Failure::Broken => StatusCode::BAD_GATEWAY,
+    };
+    Ok((status, Json(failure.problem())).into_response())
+}

@@ -1,0 +1,60 @@
+//! Accepts connections and speaks HTTP/1.1 on them. TLS and HTTP/2 are the reverse proxy's job.
+
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+
+use crate::domain::Core;
+
+/// Also how long an idle connection is kept. It outlasts the minute for which proxies reuse theirs.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(75);
+const MAX_HEADER_BYTES: usize = 128 << 10;
+/// Deep enough for a fleet that reconnects at once.
+const BACKLOG: u32 = 4096;
+
+#[derive(Clone, Copy)]
+pub(super) struct Peer(pub SocketAddr);
+
+pub fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// Returns once the node is stopping. Connections finish their request as part of `core.background`.
+pub async fn accept(core: &Arc<Core>, listener: TcpListener, router: Router) {
+    while let Some(accepted) = core.stopping.run_until_cancelled(listener.accept()).await {
+        match accepted {
+            Ok((stream, peer)) => drop(core.background.spawn(serve(core.clone(), router.clone(), stream, Peer(peer)))),
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a connection");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+}
+
+async fn serve(core: Arc<Core>, router: Router, stream: TcpStream, peer: Peer) {
+    let _ = stream.set_nodelay(true);
+    let router = TowerToHyperService::new(router);
+    let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
+        request.extensions_mut().insert(peer);
+        router.call(request)
+    });
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(MAX_HEADER_BYTES);
+    let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service).with_upgrades());
+    if core.stopping.child_token().run_until_cancelled(connection.as_mut()).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        let _ = connection.await;
+    }
+}

@@ -1,0 +1,107 @@
+//! The doors: each parses, authenticates, calls the domain and renders. No SQL and no rules here.
+
+mod arrival;
+mod console;
+mod discovery;
+mod gateway;
+mod health;
+pub mod listener;
+mod oauth;
+pub mod origins;
+mod routes;
+mod tools;
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::{Body, Bytes};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::{Router, middleware};
+use ipnet::IpNet;
+
+use self::origins::Origins;
+use crate::domain::{Core, Error};
+use crate::mcp;
+
+/// How long a client may take to send a request's body.
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub struct Settings {
+    pub origins: Origins,
+    /// Peers whose `X-Forwarded-For` and `X-Forwarded-Host` are believed.
+    pub trusted_proxies: Vec<IpNet>,
+    /// Further web pages that may call `/mcp`.
+    pub browser_origins: Vec<String>,
+}
+
+/// What every handler shares. It dereferences to the domain's [`Core`].
+#[derive(Clone)]
+struct App(Arc<Shared>);
+
+struct Shared {
+    core: Arc<Core>,
+    settings: Settings,
+    mcp: Arc<mcp::Server<tools::Tools>>,
+}
+
+impl App {
+    fn core(&self) -> &Arc<Core> {
+        &self.0.core
+    }
+
+    fn origins(&self) -> &Origins {
+        &self.0.settings.origins
+    }
+}
+
+impl Deref for App {
+    type Target = Core;
+
+    fn deref(&self) -> &Core {
+        &self.0.core
+    }
+}
+
+pub fn router(core: Arc<Core>, settings: Settings) -> Router {
+    let app = App(Arc::new(Shared { mcp: tools::server(core.clone()), core, settings }));
+    Router::new()
+        .merge(tools::routes().router)
+        .merge(gateway::routes().router)
+        .merge(oauth::open_to_browsers(oauth::routes().router.merge(discovery::routes().router)))
+        .merge(console::router(&app))
+        .layer(middleware::from_fn_with_state(app.clone(), arrival::admit))
+        .merge(health::routes().router)
+        .with_state(app)
+}
+
+/// Every route as `METHOD /path`, so that a test can insist on walking them all.
+pub fn route_names() -> Vec<String> {
+    let doors = [tools::routes(), gateway::routes(), oauth::routes(), discovery::routes(), health::routes()];
+    doors.into_iter().chain([console::pages(), console::assets::routes()]).flat_map(|routes| routes.names).collect()
+}
+
+async fn read_body(body: Body, limit: usize) -> Result<Bytes, (StatusCode, String)> {
+    match tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, limit)).await {
+        Ok(Ok(bytes)) => Ok(bytes),
+        Ok(Err(_)) => {
+            Err((StatusCode::PAYLOAD_TOO_LARGE, format!("The request is too large: the limit is {} KiB.", limit >> 10)))
+        }
+        Err(_) => Err((StatusCode::REQUEST_TIMEOUT, "The request's body did not arrive in time.".into())),
+    }
+}
+
+/// Gives `body` the status that goes with `error`, and says when to try again.
+fn refuse(error: &Error, body: impl IntoResponse) -> Response {
+    let (status, retry_after) = match error {
+        Error::Invalid(_) | Error::OAuth(..) => (StatusCode::BAD_REQUEST, None),
+        Error::NotFound(_) => (StatusCode::NOT_FOUND, None),
+        Error::Forbidden(_) | Error::NeedsOperateScope => (StatusCode::FORBIDDEN, None),
+        Error::Conflict(_) => (StatusCode::CONFLICT, None),
+        Error::Unauthenticated(_) => (StatusCode::UNAUTHORIZED, None),
+        Error::RateLimited(wait) => (StatusCode::TOO_MANY_REQUESTS, Some(wait.as_secs() + 1)),
+        Error::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, Some(5)),
+    };
+    (status, retry_after.map(|seconds| [(header::RETRY_AFTER, seconds)]), body).into_response()
+}

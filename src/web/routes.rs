@@ -1,0 +1,37 @@
+//! A router that remembers what it holds.
+
+use axum::Router;
+use axum::handler::Handler;
+use axum::routing::{self, MethodRouter};
+
+use super::App;
+
+#[derive(Default)]
+pub(super) struct Routes {
+    pub router: Router<App>,
+    pub names: Vec<String>,
+}
+
+impl Routes {
+    pub fn get<T: 'static>(self, path: &str, handler: impl Handler<T, App>) -> Self {
+        self.add("GET", path, routing::get(handler))
+    }
+
+    pub fn post<T: 'static>(self, path: &str, handler: impl Handler<T, App>) -> Self {
+        self.add("POST", path, routing::post(handler))
+    }
+
+    pub fn any<T: 'static>(self, path: &str, handler: impl Handler<T, App>) -> Self {
+        self.add("ANY", path, routing::any(handler))
+    }
+
+    pub fn merge(mut self, other: Self) -> Self {
+        self.names.extend(other.names);
+        Self { router: self.router.merge(other.router), names: self.names }
+    }
+
+    fn add(mut self, method: &str, path: &str, handler: MethodRouter<App>) -> Self {
+        self.names.push(format!("{method} {path}"));
+        Self { router: self.router.route(path, handler), names: self.names }
+    }
+}

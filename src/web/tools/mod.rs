@@ -1,0 +1,133 @@
+//! `/mcp`: the tools that assistants call.
+
+mod catalogue;
+mod devices;
+mod progress;
+mod requests;
+mod sessions;
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::request::Parts;
+use axum::response::Response;
+
+use super::App;
+use super::arrival::Arrival;
+use super::origins::Origin;
+use super::routes::Routes;
+use crate::domain::access::{self, Access, Action, Caller, Permit};
+use crate::domain::{Core, Error, Result};
+use crate::mcp::{self, Call, Catalogue, Refusal, Site, ToolResult};
+
+pub(super) fn routes() -> Routes {
+    // People paste the URL with and without a slash, and a redirect would lose the token.
+    Routes::default().any("/mcp", handle).any("/mcp/", handle)
+}
+
+async fn handle(State(app): State<App>, Arrival { origin, .. }: Arrival, request: Request) -> Response {
+    let site = Site {
+        resource_metadata_url: &origin.resource_metadata_url,
+        scope: Access::Operate.scope(),
+        allowed_origins: &app.0.settings.browser_origins,
+    };
+    app.0.mcp.handle(site, request).await
+}
+
+pub(super) fn server(core: Arc<Core>) -> Arc<mcp::Server<Tools>> {
+    mcp::Server::new(catalogue::description(), Tools { core })
+}
+
+pub(super) struct Tools {
+    core: Arc<Core>,
+}
+
+/// What a tool is given besides its arguments.
+struct Context<'a> {
+    core: &'a Core,
+    caller: &'a Caller,
+    /// The address at which the caller reached us.
+    origin: &'a str,
+    call: &'a Call<'a>,
+}
+
+impl Context<'_> {
+    fn permit<A: Action>(&self) -> Result<Permit<'_, A>> {
+        self.caller.permit()
+    }
+}
+
+impl Catalogue for Tools {
+    type Caller = (Caller, Arc<Origin>);
+
+    async fn authenticate(&self, request: &Parts) -> Result<Self::Caller, Refusal> {
+        let origin = request.extensions.get::<Arrival>().ok_or(Refusal::Unavailable)?.origin.clone();
+        let token = mcp::bearer_token(&request.headers).ok_or(Refusal::NoToken)?;
+        match access::authenticate(&self.core, &token.into(), &origin.audience).await {
+            Ok(caller) => Ok((caller, origin)),
+            Err(error) => Err(refusal(error).unwrap_or_else(Refusal::Forbidden)),
+        }
+    }
+
+    async fn call(&self, (caller, origin): &Self::Caller, call: Call<'_>) -> Result<ToolResult, Refusal> {
+        let context = Context { core: &self.core, caller, origin: &origin.url, call: &call };
+        catalogue::run(&context).await.or_else(|error| match refusal(error) {
+            Ok(refusal) => Err(refusal),
+            Err(message) => Ok(ToolResult::error(message)),
+        })
+    }
+}
+
+/// What the client itself can mend, by signing in or waiting, is an HTTP refusal. The rest is for the model to read.
+fn refusal(error: Error) -> Result<Refusal, String> {
+    match error {
+        Error::Unauthenticated(cause) => Ok(Refusal::InvalidToken(cause)),
+        Error::NeedsOperateScope => Ok(Refusal::InsufficientScope { scope: Access::Operate.scope().into() }),
+        Error::RateLimited(wait) => Ok(Refusal::RateLimited { retry_after_secs: wait.as_secs() + 1 }),
+        Error::Unavailable => Ok(Refusal::Unavailable),
+        other => Err(other.to_string()),
+    }
+}
+
+/// Declares a tool's arguments, with `limit` and `cursor` added.
+macro_rules! paged_arguments {
+    ($name:ident { $($(#[$doc:meta])* $field:ident: $type:ty),* $(,)? }) => {
+        #[derive(serde::Deserialize, schemars::JsonSchema)]
+        #[serde(rename_all = "camelCase")]
+        pub struct $name {
+            $($(#[$doc])* $field: $type,)*
+            /// How many to return: 50 unless given, at most 200.
+            limit: Option<i64>,
+            /// The `nextCursor` of the previous page.
+            cursor: Option<String>,
+        }
+
+        impl $name {
+            fn page(&self) -> crate::domain::paging::PageRequest {
+                crate::domain::paging::PageRequest { limit: self.limit, cursor: self.cursor.clone() }
+            }
+        }
+    };
+}
+
+/// Declares a tool's result: one page of a list.
+macro_rules! paged_result {
+    ($name:ident { $field:ident: $item:ty }) => {
+        #[derive(serde::Serialize, schemars::JsonSchema)]
+        #[serde(rename_all = "camelCase")]
+        pub struct $name {
+            $field: Vec<$item>,
+            /// Present while more remain. Pass it as `cursor`.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            next_cursor: Option<String>,
+        }
+
+        impl From<crate::domain::paging::Page<$item>> for $name {
+            fn from(page: crate::domain::paging::Page<$item>) -> Self {
+                Self { $field: page.items, next_cursor: page.next_cursor }
+            }
+        }
+    };
+}
+
+use {paged_arguments, paged_result};
