@@ -152,7 +152,10 @@ test("an assistant signs in, works on this computer under approval, and is revok
     const question = { id: "colour", text: "Which colour?", options: ["red", "green"] };
     model.script(
       useTool("ask_operator", { questions: [question] }),
-      (answer) => useTool("shell", { command: `echo ${answer.match(/red|green/)} | tr a-z A-Z | tee -a ${file}` }),
+      (answer) => {
+        const [, colour] = answer.match(/"(red|green)"/);
+        return useTool("shell", { command: `echo ${colour} | tr a-z A-Z | tee -a ${file}` });
+      },
       (output) => say(`I noted the colour ${output.split("\n")[0]}.`),
     );
     const started = await assistant.call("send_prompt", { device: device.machineId, text: "Note down a colour." });
@@ -192,17 +195,20 @@ test("an assistant signs in, works on this computer under approval, and is revok
     assert.ok(assistant.exchanges.includes("POST /oauth/token 400"), "the refresh token must be dead too");
   });
 
-  await step("after kill -9 and a move to another port, a client of the older era finds the same device", async () => {
+  await step("after kill -9 and a move to another port, a client of the older era uses the same device", async () => {
     await server.stop("SIGKILL");
     await server.start({ BELAYER_LISTEN: "127.0.0.1:0" });
     const older = await Assistant.create(t, server.mcpUrl, { versionNegotiation: { mode: "legacy" } });
-    await older.connect(await Person.at(browser, OWNER, { javaScriptEnabled: false }));
+    await older.connect(await Person.at(browser, OWNER, { javaScriptEnabled: false }), { approve: "high" });
     assert.equal(older.client.getNegotiatedProtocolVersion(), "2025-11-25");
     assert.equal(assistant.client.getNegotiatedProtocolVersion(), "2026-07-28");
     assert.deepEqual(
       (await older.devicesOnceOnline()).map(({ machineId }) => machineId),
       [device.machineId],
     );
+    // Within this connection's ceiling, so no person is asked.
+    const ran = await older.call("run_command", { device: device.machineId, command: "cat allowed.txt" });
+    assert.match((await older.follow({ sessionId: ran.sessionId })).text, /answer 42/);
   });
 
   assert.deepEqual(owner.faults, []);
