@@ -8,6 +8,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
+use percent_encoding::percent_decode_str;
 use tower_sessions::cookie::Cookie;
 
 use super::PageError;
@@ -19,6 +20,8 @@ use crate::web::{App, read_body};
 
 pub(super) const SIGN_IN_COOKIE: &str = "belayer_sign_in";
 const BROWSER_COOKIE: &str = "belayer_browser";
+/// Carries a confirmation across the redirect after a form.
+pub(super) const NOTICE_COOKIE: &str = "belayer_notice";
 /// Room for the longest prompt, percent-encoded.
 const MAX_FORM_BYTES: usize = 1536 << 10;
 
@@ -29,6 +32,8 @@ pub struct Browser {
     pub id: Token,
     /// The value of a form's `csrf` field.
     pub csrf: String,
+    /// What the last form achieved, to show once.
+    pub notice: Option<String>,
     /// False for a form that was made before the present sign-in.
     pub(super) speaks_for_sign_in: bool,
     arrival: Arrival,
@@ -89,12 +94,17 @@ pub(super) async fn guard(
         (RawFields(parts.uri.query().unwrap_or_default().to_owned().into()), true)
     };
 
-    let (new_cookie, https) =
-        (known.is_none().then(|| set_cookie(BROWSER_COOKIE, id.expose())), arrival.origin.is_https());
+    let notice = cookie(&parts.headers, NOTICE_COOKIE).filter(|_| parts.method == Method::GET);
+    let notice = notice.map(|encoded| percent_decode_str(&encoded).decode_utf8_lossy().into_owned());
+    let own_cookies = [
+        known.is_none().then(|| set_cookie(BROWSER_COOKIE, id.expose())),
+        notice.as_ref().map(|_| format!("{NOTICE_COOKIE}=; Path=/; Max-Age=0")),
+    ];
+    let https = arrival.origin.is_https();
     parts.extensions.insert(fields);
-    parts.extensions.insert(Browser { id, csrf, speaks_for_sign_in, arrival });
+    parts.extensions.insert(Browser { id, csrf, notice, speaks_for_sign_in, arrival });
     let mut response = next.run(Request::from_parts(parts, Body::empty())).await;
-    finish_cookies(response.headers_mut(), new_cookie, https);
+    finish_cookies(response.headers_mut(), own_cookies, https);
     response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     Ok(response)
 }
@@ -106,9 +116,10 @@ fn is_cross_origin(app: &App, headers: &HeaderMap) -> bool {
     })
 }
 
-fn finish_cookies(headers: &mut HeaderMap, new_cookie: Option<String>, https: bool) {
+fn finish_cookies(headers: &mut HeaderMap, own_cookies: [Option<String>; 2], https: bool) {
     let set = headers.get_all(header::SET_COOKIE).iter().filter_map(|line| line.to_str().ok()).map(str::to_owned);
-    let lines: Vec<String> = set.chain(new_cookie).map(|line| if https { line + "; Secure" } else { line }).collect();
+    let lines: Vec<String> =
+        set.chain(own_cookies.into_iter().flatten()).map(|line| if https { line + "; Secure" } else { line }).collect();
     headers.remove(header::SET_COOKIE);
     for line in lines.into_iter().flat_map(HeaderValue::try_from) {
         headers.append(header::SET_COOKIE, line);

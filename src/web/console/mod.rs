@@ -15,7 +15,7 @@ mod visitors;
 use axum::{Router, middleware};
 pub(super) use browser::Browser;
 pub(super) use fields::{Fields, Id};
-pub(super) use render::{PageError, PageResult, page, see_other};
+pub(super) use render::{PageError, PageResult, done, page, see_other};
 use tower_sessions::SessionManagerLayer;
 use tower_sessions::cookie::SameSite;
 pub(super) use visitors::{Member, SignedIn};

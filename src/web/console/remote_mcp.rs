@@ -4,7 +4,7 @@ use askama::Template;
 use axum::extract::State;
 use serde::Deserialize;
 
-use super::{Fields, Id, Member, PageResult, page, see_other, show};
+use super::{Fields, Id, Member, PageResult, done, page, show};
 use crate::domain::connections::listing::{self, Connection};
 use crate::domain::connections::revocation;
 use crate::domain::paging::PageRequest;
@@ -45,5 +45,5 @@ async fn list(State(app): State<App>, member: Member, Fields(query): Fields<Quer
 
 async fn revoke(State(app): State<App>, member: Member, Id(connection): Id) -> PageResult {
     revocation::revoke(&app, &member.permit()?, connection).await?;
-    see_other(PATH)
+    done(PATH, "The connection is revoked, and its work has been stopped.")
 }

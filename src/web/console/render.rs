@@ -3,7 +3,9 @@
 use askama::Template;
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Redirect, Response};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
+use super::browser::{NOTICE_COOKIE, set_cookie};
 use crate::domain::Error;
 use crate::web::refuse;
 
@@ -18,6 +20,12 @@ pub fn page(template: &impl Template) -> PageResult {
 
 pub fn see_other(location: &str) -> PageResult {
     Ok(Redirect::to(location).into_response())
+}
+
+/// Ends a form: the page at `location` confirms with `notice`.
+pub fn done(location: &str, notice: &str) -> PageResult {
+    let remember = set_cookie(NOTICE_COOKIE, &utf8_percent_encode(notice, NON_ALPHANUMERIC).to_string());
+    Ok(([(header::SET_COOKIE, remember)], Redirect::to(location)).into_response())
 }
 
 /// A form shown again with what was wrong with it.

@@ -3,7 +3,7 @@
 # cancelled the command or has died. Standard output is the reading end of the command's pipe: holding it
 # keeps the command from dying of SIGPIPE, and scattering its children, before they have been found.
 trap '' HUP INT TERM
-read -r root && [ "$root" != done ] || exit 0
+read -r root && [ "$root" != "done" ] || exit 0
 read -r _ && exit 0
 
 # Prints each process's id and its parent's.
@@ -20,6 +20,7 @@ kill -s STOP -- "-$root"
 tree=" $root " searched='' passes=0
 while [ "$tree" != "$searched" ] && [ "$passes" -lt 50 ]; do
     searched=$tree passes=$((passes + 1))
+    # shellcheck disable=SC2046 # Each id is a word.
     set -- $(family)
     while [ $# -ge 2 ]; do
         case $tree in
@@ -29,4 +30,5 @@ while [ "$tree" != "$searched" ] && [ "$passes" -lt 50 ]; do
         shift 2
     done
 done
+# shellcheck disable=SC2086
 kill -s KILL -- $tree "-$root"
