@@ -1,0 +1,4 @@
+//! The server, the runner and Postgres together, a file for each topic. `support` has the cast.
+
+mod oauth;
+mod support;
