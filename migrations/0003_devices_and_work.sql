@@ -149,6 +149,7 @@ CREATE TABLE approvals (
     CHECK (claim_nonce IS NULL OR status = 'approved')
 );
 CREATE INDEX ON approvals (workspace_id, turn_id);
+CREATE INDEX ON approvals (claimed_at) WHERE claimed_at IS NOT NULL AND finished_at IS NULL;
 CREATE INDEX ON approvals (workspace_id, requested_at, id) WHERE status = 'pending';
 CREATE INDEX ON approvals (workspace_id, session_id) WHERE status = 'pending';
 

@@ -14,14 +14,15 @@ use crate::domain::devices::enrollment::{self, Terms};
 use crate::domain::{Core, access};
 use crate::runner;
 
-const RESTART_DELAY: Duration = Duration::from_secs(2);
+const RESTART_DELAY: Duration = Duration::from_secs(1);
+const LONGEST_DELAY: Duration = Duration::from_secs(60);
 
 /// Enrolls this computer once there is a workspace, and keeps its runner going until `stop`.
-pub async fn supervise(core: &Core, listen: SocketAddr, state_dir: &Path, stop: &CancellationToken) {
-    let server = format!("http://{}", dialable(listen));
+pub async fn supervise(core: &Core, server: &str, state_dir: &Path, stop: &CancellationToken) {
+    let mut delay = RESTART_DELAY;
     while !stop.is_cancelled() {
-        let ran = match stop.run_until_cancelled(enroll_once(core, &server, state_dir)).await {
-            Some(Ok(())) => run(&server, state_dir, stop).await,
+        let ran = match stop.run_until_cancelled(enroll_once(core, server, state_dir)).await {
+            Some(Ok(())) => run(server, state_dir, stop).await,
             Some(Err(error)) => Err(error),
             None => return,
         };
@@ -34,18 +35,20 @@ pub async fn supervise(core: &Core, listen: SocketAddr, state_dir: &Path, stop: 
                 );
             }
             Ok(_) if stop.is_cancelled() => return,
-            Ok(status) => tracing::warn!("this computer's runner ended ({status}); starting it again"),
+            Ok(status) => tracing::warn!("this computer's runner ended ({status}); starting it again in {delay:?}"),
             Err(error) => tracing::warn!("cannot start this computer's runner: {error:#}"),
         }
-        stop.run_until_cancelled(tokio::time::sleep(RESTART_DELAY)).await;
+        stop.run_until_cancelled(tokio::time::sleep(delay)).await;
+        delay = (delay * 2).min(LONGEST_DELAY);
     }
 }
 
-fn dialable(mut listen: SocketAddr) -> SocketAddr {
+/// Where the runner dials. It speaks plain HTTP only on loopback.
+pub fn server_url(mut listen: SocketAddr, public_url: &str) -> String {
     if listen.ip().is_unspecified() {
         listen.set_ip(if listen.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
     }
-    listen
+    if listen.ip().is_loopback() { format!("http://{listen}") } else { public_url.to_owned() }
 }
 
 async fn enroll_once(core: &Core, server: &str, state_dir: &Path) -> anyhow::Result<()> {

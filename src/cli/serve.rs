@@ -81,6 +81,7 @@ impl Serve {
         let node = Node::join(core.clone()).await?;
         self.greet(core, address, &web.origins).await?;
 
+        let own_url = own_runner::server_url(address, &web.origins.public().url);
         let told_to_stop = CancellationToken::new();
         let signals = async {
             tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
@@ -90,7 +91,7 @@ impl Serve {
         // The runner stops first, so that it can still report what it was doing.
         let runner = async {
             if self.enroll_self {
-                own_runner::supervise(core, address, &state_dir, &told_to_stop).await;
+                own_runner::supervise(core, &own_url, &state_dir, &told_to_stop).await;
             }
             told_to_stop.cancelled().await;
             core.stopping.cancel();

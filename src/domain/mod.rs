@@ -60,7 +60,7 @@ pub struct Rates {
     pub registrations_by_address: RateLimit,
     pub authorizations_by_address: RateLimit,
     pub passwords_by_address: RateLimit,
-    pub grants_by_client: RateLimit,
+    pub grants_by_connection: RateLimit,
     pub calls_by_connection: RateLimit,
 }
 
@@ -70,7 +70,7 @@ impl Rates {
             registrations_by_address: RateLimit::new(on, 2_000, 600),
             authorizations_by_address: RateLimit::new(on, 1_000, 600),
             passwords_by_address: RateLimit::new(on, 200, 120),
-            grants_by_client: RateLimit::new(on, 600, 1_200),
+            grants_by_connection: RateLimit::new(on, 600, 600),
             calls_by_connection: RateLimit::new(on, 1_000, 6_000),
         }
     }
@@ -80,14 +80,14 @@ impl Rates {
             registrations_by_address,
             authorizations_by_address,
             passwords_by_address,
-            grants_by_client,
+            grants_by_connection,
             calls_by_connection,
         } = self;
         [
             registrations_by_address,
             authorizations_by_address,
             passwords_by_address,
-            grants_by_client,
+            grants_by_connection,
             calls_by_connection,
         ]
         .into_iter()

@@ -15,6 +15,9 @@ use super::wakeups::Wakeups;
 /// Past this wait a request is refused, well inside the ten seconds that connectors allow.
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(3);
 
+/// A node that freezes or vanishes in mid-transaction must not keep its locks, or revocations would wait on it.
+const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'; SET LOCAL lock_timeout = '8s'";
+
 /// The first half of each advisory lock's key.
 #[derive(Clone, Copy)]
 pub enum LockSpace {
@@ -70,7 +73,7 @@ impl Db {
     }
 
     pub async fn begin(&self) -> sqlx::Result<Tx> {
-        Ok(Tx { inner: self.pool.begin().await?, topics: Vec::new(), wakeups: self.wakeups.clone() })
+        Ok(Tx { inner: self.pool.begin_with(BEGIN).await?, topics: Vec::new(), wakeups: self.wakeups.clone() })
     }
 
     pub async fn answers(&self) -> bool {

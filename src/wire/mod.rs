@@ -2,11 +2,13 @@
 //! either optional (a new field with a default) or comes with a new [`PROTOCOL_VERSION`].
 
 mod action;
+mod events;
 mod frames;
 
 use std::time::Duration;
 
 pub use action::*;
+pub use events::events;
 pub use frames::*;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;

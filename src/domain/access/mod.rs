@@ -156,15 +156,18 @@ impl Caller {
         self.user.into_iter().chain(self.connection_id())
     }
 
-    /// Fails if the rights that this request began with no longer hold.
-    pub async fn confirm(&self, db: impl sqlx::PgExecutor<'_>, now: time::OffsetDateTime) -> Result<()> {
-        let Some(user) = self.user else { return Ok(()) };
-        match current(db, now, self.workspace, user, self.connection_id(), self.rights.access).await? {
-            None => Err(Error::Unauthenticated("This access has been revoked.".into())),
-            Some(fresh) if fresh.rights != self.rights => {
-                Err(Error::Conflict("Your rights have just changed. Try again.".into()))
-            }
-            Some(_) => Ok(()),
+    /// The same caller, if their rights have changed since. Fails if they have none left.
+    pub async fn changed(&self, db: impl sqlx::PgExecutor<'_>, now: time::OffsetDateTime) -> Result<Option<Self>> {
+        let Some(user) = self.user else { return Ok(None) };
+        let fresh = current(db, now, self.workspace, user, self.connection_id(), self.rights.access).await?;
+        let fresh = fresh.ok_or_else(|| Error::Unauthenticated("This access has been revoked.".into()))?;
+        Ok((fresh.rights != self.rights).then_some(fresh))
+    }
+
+    async fn confirm(&self, core: &Core, mut tx: Tx) -> Result<Tx> {
+        match self.changed(tx.conn(), core.now()).await? {
+            Some(_) => Err(Error::Conflict("Your rights have just changed. Try again.".into())),
+            None => Ok(tx),
         }
     }
 }
@@ -217,18 +220,20 @@ impl<A> Deref for Permit<'_, A> {
 impl<A> Permit<'_, A> {
     /// A transaction during which nobody's rights in the workspace can change. Any number run at once.
     pub(super) async fn begin(&self, core: &Core) -> Result<Tx> {
-        let mut tx = core.db.begin().await?;
-        tx.lock_shared(LockSpace::Workspace, self.workspace).await?;
-        self.confirm(tx.conn(), core.now()).await?;
-        Ok(tx)
+        self.confirm(core, begin(core, self.workspace).await?).await
     }
 
     /// A transaction that changes rights. It waits for those from [`Permit::begin`], and they for it.
     pub(super) async fn begin_exclusive(&self, core: &Core) -> Result<Tx> {
-        let mut tx = begin_exclusive(core, self.workspace).await?;
-        self.confirm(tx.conn(), core.now()).await?;
-        Ok(tx)
+        self.confirm(core, begin_exclusive(core, self.workspace).await?).await
     }
+}
+
+/// [`Permit::begin`] for devices, which have no permit.
+pub(super) async fn begin(core: &Core, workspace: Uuid) -> Result<Tx> {
+    let mut tx = core.db.begin().await?;
+    tx.lock_shared(LockSpace::Workspace, workspace).await?;
+    Ok(tx)
 }
 
 /// [`Permit::begin_exclusive`] for changes that Belayer makes by itself.

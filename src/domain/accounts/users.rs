@@ -59,14 +59,15 @@ pub async fn check_password(core: &Core, email: &str, password: SecretString, ad
         Attempts::new(core, &[email_key, address.to_string().as_bytes()], GUESSES_FROM_ONE_ADDRESS),
         Attempts::new(core, &[email_key], GUESSES_FROM_ANYWHERE),
     ];
+    // Taken first, so that right passwords waiting their turn do not count as guesses.
+    let hasher = passwords::Hasher::wait_for(core).await?;
     for counter in &counters {
         counter.count(core).await?;
     }
 
     let found = sqlx::query!("SELECT id, email, password_hash FROM users WHERE email = $1", email.as_str());
     let found = found.fetch_optional(core.db.pool()).await?;
-    let matches =
-        passwords::matches(core, password, found.as_ref().and_then(|user| user.password_hash.clone())).await?;
+    let matches = hasher.matches(password, found.as_ref().and_then(|user| user.password_hash.clone())).await?;
     let user = found.filter(|_| matches).ok_or_else(wrong)?;
     for counter in &counters {
         counter.forgive(core).await?;

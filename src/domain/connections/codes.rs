@@ -25,6 +25,7 @@ pub async fn exchange(
         return Err(InvalidGrant.because("The code is unknown or has expired."));
     };
     let original = Params::from_form(grant.query.as_bytes());
+    core.rates.grants_by_connection.check(grant.id)?;
     clients::authenticate(core, credentials, &grant.client_id).await?;
     check_verifier(&original, params)?;
     check_redirect(&original, params)?;

@@ -39,7 +39,7 @@ fn successor(core: &Core, token: &Token, salt: &[u8]) -> Token {
 async fn rotate(core: &Core, request: &Refresh<'_>, credentials: &Credentials) -> Result<Option<Tokens>> {
     let (now, salt) = (core.now(), random::<16>());
     let (access_token, refresh_token) = (Token::generate("at"), successor(core, &request.token, &salt));
-    let rotated = sqlx::query_scalar!(
+    let rotated = sqlx::query!(
         r#"WITH rotated AS (
                UPDATE connections c SET generation = c.generation + 1, refreshed_at = $2
                FROM refresh_tokens t, clients k
@@ -50,7 +50,7 @@ async fn rotate(core: &Core, request: &Refresh<'_>, credentials: &Credentials) -
                RETURNING c.id, c.generation, c.access),
            refresh AS (INSERT INTO refresh_tokens SELECT $8, id, generation, $9, $2 FROM rotated)
            INSERT INTO access_tokens SELECT $10, id, generation, CASE WHEN $11 THEN 'read' ELSE access END, $12 FROM rotated
-           RETURNING access AS "access: Access""#,
+           RETURNING connection_id, access AS "access: Access""#,
         request.token.hash(),
         now,
         now - IDLE_LIMIT,
@@ -64,7 +64,10 @@ async fn rotate(core: &Core, request: &Refresh<'_>, credentials: &Credentials) -
         request.at_most == Access::Read,
         now + core.settings.access_token_ttl,
     );
-    Ok(rotated.fetch_optional(core.db.pool()).await?.map(|access| Tokens { access_token, refresh_token, access }))
+    let Some(rotated) = rotated.fetch_optional(core.db.pool()).await? else { return Ok(None) };
+    // Refusing now is like losing the reply: the client repeats its token later and gets this successor.
+    core.rates.grants_by_connection.check(rotated.connection_id)?;
+    Ok(Some(Tokens { access_token, refresh_token, access: rotated.access }))
 }
 
 /// Finds out why a token did not rotate: a fault, an innocent repeat, or theft.
@@ -82,6 +85,7 @@ async fn examine(core: &Core, request: &Refresh<'_>, credentials: &Credentials) 
         clients::authenticate_alone(core, credentials).await?;
         return Err(InvalidGrant.because("The refresh token is unknown or has expired."));
     };
+    core.rates.grants_by_connection.check(grant.id)?;
     clients::authenticate(core, credentials, &grant.client_id).await?;
     resources::check_bound(&grant.audience, request.issuer_audience, request.resource.as_deref())?;
     let now = core.now();

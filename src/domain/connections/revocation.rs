@@ -41,7 +41,7 @@ pub async fn revoke_token(core: &Core, credentials: &Credentials, token: &Token)
     let found = sqlx::query!(
         "SELECT c.id, c.workspace_id, c.user_id, c.client_id, c.client_name, u.email
          FROM connections c JOIN users u ON u.id = c.user_id
-         WHERE c.id = (SELECT connection_id FROM refresh_tokens WHERE hash = $1
+         WHERE c.revoked_at IS NULL AND c.id = (SELECT connection_id FROM refresh_tokens WHERE hash = $1
                        UNION ALL SELECT connection_id FROM access_tokens WHERE hash = $1 LIMIT 1)",
         token.hash(),
     );

@@ -5,9 +5,9 @@ use time::{Duration, OffsetDateTime};
 use uuid::Uuid;
 
 use super::{Authenticated, store_facts};
-use crate::domain::access::{Administer, Permit};
+use crate::domain::access::{self, Administer, Permit};
 use crate::domain::{Core, Error, Result, audit, checked_name};
-use crate::infra::db::{LockSpace, Tx};
+use crate::infra::db::Tx;
 use crate::infra::secrets::Token;
 use crate::infra::text;
 use crate::wire::{EnrollRequest, Enrolled};
@@ -86,8 +86,7 @@ pub async fn enroll(core: &Core, request: &EnrollRequest) -> Result<Enrolled> {
     let workspace = sqlx::query_scalar!("SELECT workspace_id FROM enrollment_tokens WHERE hash = $1", hash);
     let workspace = workspace.fetch_optional(core.db.pool()).await?.ok_or_else(unknown)?;
 
-    let mut tx = core.db.begin().await?;
-    tx.lock_shared(LockSpace::Workspace, workspace).await?;
+    let mut tx = access::begin(core, workspace).await?;
     let token = sqlx::query!(
         "UPDATE enrollment_tokens SET uses_left = uses_left - 1 WHERE hash = $1 RETURNING id, tags, created_by_name, uses_left, expires_at",
         hash,

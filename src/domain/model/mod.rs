@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use eventsource_stream::Eventsource;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Map, Value, json};
@@ -17,7 +16,7 @@ use self::meter::Meter;
 use super::devices::Authenticated;
 use super::{Core, Error};
 use crate::infra::outbound;
-use crate::wire::{CONTEXT_TOO_LONG, Problem, ProblemDetail};
+use crate::wire::{self, CONTEXT_TOO_LONG, Problem, ProblemDetail};
 
 const MAX_CALLS_PER_TURN: i32 = 100;
 const MAX_REPLY_BYTES: usize = 16 << 20;
@@ -183,7 +182,7 @@ fn relay(response: reqwest::Response, meter: Meter, patience: Duration) -> BoxSt
         size += chunk.as_ref().map_or(0, Bytes::len);
         chunk.ok().filter(|_| size <= MAX_REPLY_BYTES).ok_or(Failure::Broken)
     });
-    let events = stream::unfold(Some((capped.eventsource().boxed(), meter)), move |state| async move {
+    let events = stream::unfold(Some((wire::events(capped).boxed(), meter)), move |state| async move {
         let (mut events, mut meter) = state?;
         let failure = match within(patience, events.next()).await {
             Ok(None) => return None,

@@ -10,14 +10,12 @@ use super::{Outcome, ending};
 use crate::domain::access::{self, Access, Actor, Caller, Operate};
 use crate::domain::devices::links::Link;
 use crate::domain::{Core, Result, audit};
-use crate::infra::db::LockSpace;
 use crate::risk::Level;
 
 /// Whether the device may act. Asking again with the same nonce is safe.
 pub async fn claim(core: &Core, link: &Link, approval: Uuid, nonce: Uuid) -> Result<bool> {
-    let mut tx = core.db.begin().await?;
     // No revocation can commit between the checks below and the claim.
-    tx.lock_shared(LockSpace::Workspace, link.workspace).await?;
+    let mut tx = access::begin(core, link.workspace).await?;
     link.fence(&mut tx).await?;
     let stored = sqlx::query!(
         r#"SELECT session_id, turn_id, status AS "status: Status", risk AS "risk: Level", decided_at, decider_user, decider_connection, claim_nonce

@@ -70,12 +70,15 @@ async fn overdue(core: &Core, db: impl sqlx::PgExecutor<'_>, only: Option<&Overd
     Ok(overdue.fetch_all(db).await?)
 }
 
-/// Wakes devices with work that has waited a while, in case a wake-up died with the process that sent it.
+/// Wakes devices that have work to start or to stop, in case a wake-up died with the process that sent it.
 pub(in crate::domain) async fn nudge_devices(core: &Core) -> Result<()> {
     let devices = sqlx::query_scalar!(
-        "SELECT DISTINCT t.device_id FROM turns t JOIN sessions s ON (s.workspace_id, s.id) = (t.workspace_id, t.session_id)
-         WHERE t.ended_at IS NULL AND t.started_at IS NULL AND s.run_state = 'running'",
+        "SELECT t.device_id FROM turns t JOIN sessions s ON (s.workspace_id, s.id) = (t.workspace_id, t.session_id)
+         WHERE t.ended_at IS NULL AND t.started_at IS NULL AND s.run_state = 'running'
+         UNION SELECT a.device_id FROM approvals a JOIN turns t ON (t.workspace_id, t.id) = (a.workspace_id, a.turn_id)
+         WHERE a.claimed_at > $1 AND a.finished_at IS NULL AND t.outcome = 'cancelled'",
+        core.now() - core.settings.command_timeout,
     );
-    core.db.wakeups.wake(&devices.fetch_all(core.db.pool()).await?);
+    core.db.wakeups.wake(&devices.fetch_all(core.db.pool()).await?.into_iter().flatten().collect::<Vec<_>>());
     Ok(())
 }

@@ -13,6 +13,7 @@ pub mod orders;
 pub mod pending;
 pub mod progress;
 pub mod questions;
+mod repeats;
 pub mod reports;
 pub mod sessions;
 pub mod starting;

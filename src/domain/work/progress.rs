@@ -12,13 +12,15 @@ use super::sessions::{self, Session};
 use super::starting::Started;
 use super::transcript::{self, Kind, Row};
 use super::{Outcome, RunState};
-use crate::domain::access::{Permit, Read};
+use crate::domain::access::{Caller, Permit, Read};
 use crate::domain::paging::RESULT_BUDGET;
 use crate::domain::{Core, Result};
 use crate::wire::json_len;
 
 /// Under the 30 seconds after which some clients give a call up.
 pub const MAX_WAIT: Duration = Duration::from_secs(25);
+/// How long a cancelled command's last output is waited for.
+const SETTLING_LIMIT: Duration = Duration::from_secs(2);
 /// Dense output can cost a token a character, and Claude Code cuts results at 25,000 tokens.
 const MAX_TEXT_JSON: usize = 18_000;
 
@@ -30,6 +32,8 @@ pub struct Status {
     pub exit_code: Option<i32>,
     pub approval: Option<Approval>,
     pub question: Option<Question>,
+    /// The turn was ended from our side, and the last of its command's output is still on the way.
+    settling: bool,
     turn: Uuid,
     direct: bool,
     after_seq: i64,
@@ -58,7 +62,7 @@ pub struct Progress {
     pub status: Status,
     pub text: String,
     pub cursor: String,
-    /// Whether the transcript holds more than `text` had room for.
+    /// Whether more text is there than `text` had room for, or is about to be.
     pub more: bool,
 }
 
@@ -67,7 +71,6 @@ pub struct Progress {
 pub enum Until {
     AnythingNew,
     PersonNeeded,
-    TurnOver,
 }
 
 /// Which part of a session to follow.
@@ -98,10 +101,14 @@ async fn turn_status(
         let row = sqlx::query!(
             r#"SELECT prompt IS NULL AS "direct!", after_seq, outcome AS "outcome: Outcome", exit_code,
                       (SELECT min(after_seq) FROM turns later
-                       WHERE (later.workspace_id, later.session_id) = (t.workspace_id, t.session_id) AND later.after_seq > t.after_seq) AS next_turn_after
+                       WHERE (later.workspace_id, later.session_id) = (t.workspace_id, t.session_id) AND later.after_seq > t.after_seq) AS next_turn_after,
+                      coalesce(ended_at > $3 AND outcome = 'cancelled' AND EXISTS (
+                          SELECT FROM approvals a JOIN devices d ON d.id = a.device_id WHERE (a.workspace_id, a.turn_id) = ($1, $2)
+                          AND a.claimed_at IS NOT NULL AND a.finished_at IS NULL AND d.link_node IS NOT NULL), false) AS "settling!"
                FROM turns t WHERE workspace_id = $1 AND id = $2"#,
             permit.workspace,
             turn,
+            core.now() - SETTLING_LIMIT,
         );
         let row = row.fetch_one(core.db.pool()).await?;
         let run_state = if turn == session.latest_turn { session.run_state } else { RunState::Idle };
@@ -121,12 +128,13 @@ async fn turn_status(
             let idle = run_state == RunState::Idle;
             return Ok(Status {
                 through_seq: row.next_turn_after.unwrap_or(session.last_seq).min(session.last_seq),
-                session,
                 run_state,
                 outcome: row.outcome.filter(|_| idle),
                 exit_code: row.exit_code.filter(|_| idle),
                 approval,
                 question,
+                settling: idle && row.settling && turn == session.latest_turn,
+                session,
                 turn,
                 direct: row.direct,
                 after_seq: row.after_seq,
@@ -151,27 +159,27 @@ pub async fn wait(
     };
     let deadline = Instant::now() + patience.min(MAX_WAIT);
     let changes = core.db.wakeups.subscribe(permit.topics().chain([session]));
-    let mut from = None;
+    let (mut from, mut caller) = (None, Caller::clone(permit));
     loop {
-        let status = turn_status(core, permit, origin, session, turn).await?;
-        permit.confirm(core.db.pool(), core.now()).await?;
+        let status = turn_status(core, &caller.permit()?, origin, session, turn).await?;
+        if let Some(changed) = caller.changed(core.db.pool(), core.now()).await? {
+            caller = changed;
+            continue;
+        }
         let after = *from.get_or_insert(transcript::position(&status.session, cursor)?.unwrap_or(status.after_seq));
         let done = match (until, status.run_state) {
-            (_, RunState::Idle) => true,
+            (_, RunState::Idle) => !status.settling,
             (Until::AnythingNew, _) => status.through_seq > after,
             (Until::PersonNeeded, state) => state != RunState::Running,
-            (Until::TurnOver, _) => false,
         };
-        if done {
-            return read(core, permit, status, after).await;
-        }
         let woken = loop {
-            if Instant::now() >= deadline {
+            if done || Instant::now() >= deadline {
                 break false;
             }
             waiting(&status);
             tokio::select! {
                 () = changes.woken() => break true,
+                () = tokio::time::sleep(SETTLING_LIMIT), if status.settling => break true,
                 () = core.stopping.cancelled() => break false,
                 () = tokio::time::sleep_until(deadline.min(Instant::now() + PROGRESS_INTERVAL)) => {}
             }
@@ -196,7 +204,12 @@ async fn read(core: &Core, permit: &Permit<'_, Read>, status: Status, after: i64
         text.push_str(&piece);
         seq = row.seq;
     }
-    Ok(Progress { text, cursor: transcript::cursor(session, seq), more: seq < status.through_seq, status })
+    Ok(Progress {
+        text,
+        cursor: transcript::cursor(session, seq),
+        more: seq < status.through_seq || status.settling,
+        status,
+    })
 }
 
 /// Replies and output are verbatim; Belayer's own lines are marked. A caller's own words are not echoed.

@@ -8,7 +8,7 @@ use super::starting::MAX_REASON_CHARS;
 use super::transcript::Kind;
 use super::{Outcome, deciding, questions};
 use crate::domain::devices::links::Link;
-use crate::domain::{Core, Error, Result, audit};
+use crate::domain::{Core, Error, Result, access, audit};
 use crate::infra::db::Tx;
 use crate::infra::text;
 use crate::wire::{ActionResult, MAX_CHUNK_BYTES, MAX_PATH_BYTES, Report};
@@ -213,7 +213,9 @@ async fn finish(
 
 /// The runner has resent its journal and holds only `held`. Any other turn that it had begun died with it.
 pub async fn reconcile(core: &Core, link: &Link, held: &[Uuid]) -> Result<()> {
-    let (mut tx, _) = link.begin(core).await?;
+    // It locks several sessions, as a revocation does, so the two must not overlap.
+    let mut tx = access::begin(core, link.workspace).await?;
+    link.fence(&mut tx).await?;
     let lost = sqlx::query!(
         "WITH confirmed AS (UPDATE devices SET confirmed_epoch = link_epoch WHERE id = $1)
          SELECT id, session_id FROM turns WHERE device_id = $1 AND ended_at IS NULL AND started_at IS NOT NULL AND id <> ALL($2)

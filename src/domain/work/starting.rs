@@ -1,32 +1,35 @@
 //! Starting a turn: a prompt for the agent, or one exact command.
 
 use serde_json::json;
-use time::Duration;
 use time::format_description::well_known::Rfc3339;
 use uuid::Uuid;
 
 use super::locked::LockedSession;
+use super::repeats::Repeats;
 use super::transcript::Kind;
 use super::{RunState, Thing, deciding};
 use crate::domain::access::{Caller, Operate, Permit};
 use crate::domain::devices::directory;
 use crate::domain::{Core, Error, Result, audit, checked_text, optional_text};
-use crate::infra::db::{LockSpace, Tx};
+use crate::infra::db::Tx;
 use crate::infra::secrets::sha256;
 use crate::infra::text;
 use crate::wire::{Action, Input, Shell};
 
 const MAX_PROMPT_CHARS: usize = 100_000;
 pub(super) const MAX_REASON_CHARS: usize = 1_000;
-const MAX_KEY_CHARS: usize = 256;
-const KEY_LIFETIME: Duration = Duration::hours(24);
+const MAX_OPEN_TURNS_PER_DEVICE: i64 = 1_000;
 
 #[derive(Debug, Clone, Copy, serde::Serialize)]
 pub enum Target<'a> {
     /// A new session on this device.
-    Device(&'a str),
+    Device(#[serde(serialize_with = "folded")] &'a str),
     /// An existing session, which must be on the device if one is named too.
-    Session(Uuid, Option<&'a str>),
+    Session(Uuid, #[serde(skip)] Option<&'a str>),
+}
+
+fn folded<S: serde::Serializer>(name: &str, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&text::fold(name))
 }
 
 #[derive(Debug, Clone, Copy, serde::Serialize)]
@@ -50,11 +53,14 @@ pub async fn start(
     idempotency_key: Option<&str>,
 ) -> Result<Started> {
     let work = checked(core, work)?;
-    let key_hash = optional_text("idempotency key", idempotency_key, MAX_KEY_CHARS)?.map(sha256);
+    let repeats = Repeats::new(permit, idempotency_key, &json!([target, work]))?;
     let mut tx = permit.begin(core).await?;
+    if let Some(first) = repeats.by_key(core, &mut tx).await? {
+        return Ok(first);
+    }
     let (session, device) = resolve(core, &mut tx, permit, target).await?;
     let request_hash = sha256(json!([session.unwrap_or(device), work]).to_string());
-    if let Some(first) = repeated(core, &mut tx, permit, key_hash.as_deref(), &request_hash).await? {
+    if let Some(first) = repeats.unfinished(&mut tx, &request_hash).await? {
         return Ok(first);
     }
 
@@ -81,20 +87,7 @@ pub async fn start(
     session.announce();
     session.save().await?;
 
-    if let Some((connection, key_hash)) = permit.connection_id().zip(key_hash) {
-        sqlx::query!(
-            "INSERT INTO idempotency_keys VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (connection_id, key_hash)
-             DO UPDATE SET request_hash = $3, session_id = $4, turn_id = $5, expires_at = $6",
-            connection,
-            key_hash,
-            request_hash,
-            started.session,
-            started.turn,
-            core.now() + KEY_LIFETIME,
-        )
-        .execute(tx.conn())
-        .await?;
-    }
+    repeats.remember(core, &mut tx, started).await?;
     tx.commit().await?;
     Ok(started)
 }
@@ -140,42 +133,12 @@ async fn resolve(core: &Core, tx: &mut Tx, caller: &Caller, target: Target<'_>) 
     Ok((Some(session), device))
 }
 
-async fn repeated(
-    core: &Core,
-    tx: &mut Tx,
-    caller: &Caller,
-    key_hash: Option<&[u8]>,
-    request_hash: &[u8],
-) -> Result<Option<Started>> {
-    let Some(connection) = caller.connection_id() else { return Ok(None) };
-    tx.lock(LockSpace::NewWork, connection).await?;
-    let Some(key_hash) = key_hash else {
-        let unfinished = sqlx::query_as!(
-            Started,
-            "SELECT session_id AS session, id AS turn FROM turns WHERE connection_id = $1 AND request_hash = $2 AND ended_at IS NULL LIMIT 1",
-            connection,
-            request_hash,
-        );
-        return Ok(unfinished.fetch_optional(tx.conn()).await?);
-    };
-    let first = sqlx::query!(
-        "SELECT request_hash, session_id, turn_id FROM idempotency_keys WHERE connection_id = $1 AND key_hash = $2 AND expires_at > $3",
-        connection,
-        key_hash,
-        core.now(),
-    );
-    match first.fetch_optional(tx.conn()).await? {
-        Some(first) if first.request_hash != request_hash => Err(Error::Conflict(
-            "That idempotencyKey was already used with other arguments. Use a new key for new work.".into(),
-        )),
-        first => Ok(first.map(|first| Started { session: first.session_id, turn: first.turn_id })),
-    }
-}
-
 /// Its shell and working directory, if it can take work now.
 async fn ready_device(tx: &mut Tx, device: Uuid) -> Result<(Shell, String)> {
     let row = sqlx::query!(
-        r#"SELECT name, shell AS "shell: Shell", directory, link_node, last_seen_at, removed_at FROM devices WHERE id = $1"#,
+        r#"SELECT name, shell AS "shell: Shell", directory, link_node, last_seen_at, removed_at,
+                  (SELECT count(*) FROM turns WHERE device_id = $1 AND ended_at IS NULL) AS "open_turns!"
+           FROM devices WHERE id = $1"#,
         device
     );
     let row = row.fetch_one(tx.conn()).await?;
@@ -191,6 +154,12 @@ async fn ready_device(tx: &mut Tx, device: Uuid) -> Result<(Shell, String)> {
         return Err(Error::Conflict(format!(
             "{} is offline ({seen}). Ask someone to switch it on or start its runner, then try again.",
             row.name
+        )));
+    }
+    if row.open_turns >= MAX_OPEN_TURNS_PER_DEVICE {
+        let name = row.name;
+        return Err(Error::Conflict(format!(
+            "{name} already has {MAX_OPEN_TURNS_PER_DEVICE} busy sessions. Decide or cancel some first."
         )));
     }
     Ok((row.shell, row.directory))

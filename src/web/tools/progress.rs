@@ -9,7 +9,7 @@ use super::Context;
 use super::sessions::Status;
 use crate::domain::access::Response;
 use crate::domain::work::progress::{self, Follow, MAX_WAIT, Until};
-use crate::domain::work::starting::{self, Target, Work};
+use crate::domain::work::starting::{self, Started, Target, Work};
 use crate::domain::work::{Outcome, RunState, Thing};
 use crate::domain::{Error, Result};
 
@@ -46,7 +46,7 @@ pub async fn send_prompt(cx: &Context<'_>, prompt: Prompt) -> Result<Progress> {
     let started =
         starting::start(cx.core, &cx.permit()?, target, Work::Prompt(&prompt.text), prompt.idempotency_key.as_deref())
             .await?;
-    follow(cx, Follow::Turn(started), Until::AnythingNew, Duration::ZERO).await
+    follow_started(cx, started, Duration::ZERO).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -68,7 +68,7 @@ pub async fn run_command(cx: &Context<'_>, call: Command) -> Result<Progress> {
     let target = target(call.device.as_deref(), call.session_id.as_deref())?;
     let work = Work::Command { command: &call.command, reason: call.reason.as_deref() };
     let started = starting::start(cx.core, &cx.permit()?, target, work, call.idempotency_key.as_deref()).await?;
-    follow(cx, Follow::Turn(started), Until::PersonNeeded, MAX_WAIT).await
+    follow_started(cx, started, MAX_WAIT).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -103,6 +103,17 @@ fn target<'a>(device: Option<&'a str>, session: Option<&'a str>) -> Result<Targe
             "Give `device` for a new session or `sessionId` to continue one. list_devices shows the devices.".into(),
         )),
     }
+}
+
+/// The work is under way, so no error here may invite the caller to ask for it again.
+async fn follow_started(cx: &Context<'_>, started: Started, patience: Duration) -> Result<Progress> {
+    follow(cx, Follow::Turn(started), Until::PersonNeeded, patience).await.map_err(|error| match error {
+        Error::Unavailable => Error::Conflict(format!(
+            "This was accepted, but its progress cannot be read just now. Do not send it again: call wait_for_messages with sessionId {}.",
+            started.session
+        )),
+        other => other,
+    })
 }
 
 async fn follow(cx: &Context<'_>, follow: Follow<'_>, until: Until, patience: Duration) -> Result<Progress> {

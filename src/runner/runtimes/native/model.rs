@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use eventsource_stream::{EventStreamError, Eventsource};
-use futures_util::{StreamExt, stream};
+use eventsource_stream::EventStreamError;
+use futures_util::StreamExt;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, Response, StatusCode};
 use tokio::time::{Instant, sleep};
@@ -138,8 +138,7 @@ async fn read_stream(response: Response, reply: &mut Reply, text: &mut Coalescer
         received += chunk.len();
         if received > MAX_STREAM_BYTES { Err(failed("The model's reply is too large.")) } else { Ok(chunk) }
     });
-    // The parser panics on a leading byte order mark, so it never sees one in first place.
-    let mut events = std::pin::pin!(stream::iter([Ok(Bytes::from_static(b"\n"))]).chain(bytes).eventsource());
+    let mut events = std::pin::pin!(crate::wire::events(bytes));
     let failure = loop {
         match text.during(events.next()).await {
             Some(Ok(event)) => match event.data.trim() {
