@@ -73,7 +73,7 @@ macro_rules! devices_where {
             Device,
             r#"SELECT id AS machine_id, name, hostname, link_node IS NOT NULL AS "online!", runtime, os, shell AS "shell: Shell",
                       CASE WHEN link_node IS NOT NULL THEN 'ready' WHEN link_epoch = 0 THEN 'pending' ELSE 'offline' END AS "status!: Status",
-                      runs_as, tags, last_user, CASE WHEN link_node IS NOT NULL THEN $3 ELSE last_seen_at END AS last_seen_at
+                      runs_as, tags, last_user, CASE WHEN link_node IS NOT NULL THEN $3 ELSE date_trunc('second', last_seen_at) END AS last_seen_at
                FROM devices WHERE workspace_id = $1 AND removed_at IS NULL AND ($2::text[] IS NULL OR tags && $2) AND "# + $rest,
             $caller.workspace,
             $caller.device_tags(),
