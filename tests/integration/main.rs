@@ -1,6 +1,8 @@
 //! The server, the runner and Postgres together, a file for each topic. `support` has the cast.
 
 mod accounts;
+mod bad_input;
 mod devices;
 mod oauth;
+mod outsiders;
 mod support;

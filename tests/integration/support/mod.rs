@@ -21,6 +21,7 @@ mod node;
 mod person;
 mod program;
 mod runner;
+mod scene;
 
 use std::time::{Duration, Instant};
 
@@ -32,6 +33,7 @@ pub use node::*;
 pub use person::*;
 pub use program::*;
 pub use runner::*;
+pub use scene::*;
 pub use serde_json::{Value, json};
 
 /// How long anything may take on a loaded machine before it counts as a hang.
