@@ -1,7 +1,7 @@
 //! Accepts connections and speaks HTTP/1.1 on them. TLS and HTTP/2 are the reverse proxy's job.
 
 use std::net::SocketAddr;
-use std::pin::pin;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +10,7 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 use crate::domain::Core;
@@ -19,6 +20,9 @@ const HEADER_TIMEOUT: Duration = Duration::from_secs(75);
 const MAX_HEADER_BYTES: usize = 128 << 10;
 /// Deep enough for a fleet that reconnects at once.
 const BACKLOG: u32 = 4096;
+/// How long and how much a client may go on sending after its request was refused.
+const LINGER_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_LINGER_BYTES: u64 = 128 << 20;
 
 #[derive(Clone, Copy)]
 pub(super) struct Peer(pub SocketAddr);
@@ -52,9 +56,19 @@ async fn serve(core: Arc<Core>, router: Router, stream: TcpStream, peer: Peer) {
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(MAX_HEADER_BYTES);
-    let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service).with_upgrades());
-    if core.stopping.child_token().run_until_cancelled(connection.as_mut()).await.is_none() {
-        connection.as_mut().graceful_shutdown();
+    let mut connection = http.serve_connection(TokioIo::new(stream), service).with_upgrades();
+    let stopping = core.stopping.child_token();
+    if stopping.run_until_cancelled(&mut connection).await.is_none() {
+        Pin::new(&mut connection).graceful_shutdown();
         let _ = connection.await;
+    } else if let Some(parts) = connection.into_parts() {
+        stopping.run_until_cancelled(linger(parts.io.into_inner())).await;
     }
+}
+
+/// Closing with input unread resets the connection, and the client then never sees the refusal (RFC 9112 §9.6).
+async fn linger(mut stream: TcpStream) {
+    let _ = stream.shutdown().await;
+    let (mut rest, mut nowhere) = (stream.take(MAX_LINGER_BYTES), tokio::io::sink());
+    let _ = tokio::time::timeout(LINGER_TIMEOUT, tokio::io::copy(&mut rest, &mut nowhere)).await;
 }

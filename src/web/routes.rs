@@ -2,6 +2,8 @@
 
 use axum::Router;
 use axum::handler::Handler;
+use axum::http::{Method, StatusCode};
+use axum::response::IntoResponse;
 use axum::routing::{self, MethodRouter};
 
 use super::App;
@@ -28,6 +30,14 @@ impl Routes {
     pub fn merge(mut self, other: Self) -> Self {
         self.names.extend(other.names);
         Self { router: self.router.merge(other.router), names: self.names }
+    }
+
+    /// Answers any other method at these paths with an `E`. axum's own 405 has no body.
+    pub fn refusing_with<E: From<(StatusCode, String)> + IntoResponse + 'static>(self) -> Self {
+        let refuse = async |method: Method| {
+            E::from((StatusCode::METHOD_NOT_ALLOWED, format!("This address does not take {method} requests.")))
+        };
+        Self { router: self.router.method_not_allowed_fallback(refuse), names: self.names }
     }
 
     fn add(mut self, method: &str, path: &str, handler: MethodRouter<App>) -> Self {

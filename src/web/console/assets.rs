@@ -1,5 +1,6 @@
 //! The files in `static/`, which are part of the program.
 
+use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, RawQuery};
 use axum::http::header;
 use axum::response::IntoResponse;
@@ -15,7 +16,7 @@ struct Files;
 pub fn routes() -> Routes {
     Routes::default()
         .get("/static/{*file}", serve)
-        .get("/favicon.ico", async || serve(Path("icon.svg".into()), RawQuery(None)).await)
+        .get("/favicon.ico", async || serve(Ok(Path("icon.svg".into())), RawQuery(None)).await)
 }
 
 /// An address that changes with the file, so that browsers can keep it for ever.
@@ -27,8 +28,8 @@ fn version(file: &rust_embed::EmbeddedFile) -> String {
     hex::encode(&file.metadata.sha256_hash()[..6])
 }
 
-async fn serve(Path(name): Path<String>, RawQuery(asked_for): RawQuery) -> PageResult {
-    let file = Files::get(&name).ok_or_else(no_such_page)?;
+async fn serve(name: Result<Path<String>, PathRejection>, RawQuery(asked_for): RawQuery) -> PageResult {
+    let file = name.ok().and_then(|name| Files::get(&name)).ok_or_else(no_such_page)?;
     let keep = if asked_for == Some(version(&file)) { "public, max-age=31536000, immutable" } else { "no-cache" };
     Ok(([(header::CONTENT_TYPE, file.metadata.mimetype()), (header::CACHE_CONTROL, keep)], file.data.clone())
         .into_response())

@@ -42,7 +42,8 @@ pub(super) fn router(app: &App) -> Router<App> {
         .with_name(browser::SIGN_IN_COOKIE)
         .with_same_site(SameSite::Lax)
         .with_secure(false);
-    let pages = pages().router.layer(sign_ins).layer(middleware::from_fn_with_state(app.clone(), browser::guard));
+    let pages = pages().refusing_with::<PageError>().router;
+    let pages = pages.layer(sign_ins).layer(middleware::from_fn_with_state(app.clone(), browser::guard));
     pages.merge(assets::routes().router).fallback(async || PageError::from(no_such_page()))
 }
 

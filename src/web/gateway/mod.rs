@@ -24,6 +24,7 @@ pub(super) fn routes() -> Routes {
         .post(ENROLL_PATH, enroll)
         .get(LINK_PATH, link::upgrade)
         .post("/device/turns/{turn}/v1/chat/completions", model::complete)
+        .refusing_with::<Refused>()
 }
 
 /// A refusal whose body is a [`Problem`].

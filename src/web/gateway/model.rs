@@ -4,11 +4,13 @@ use std::convert::Infallible;
 
 use axum::Json;
 use axum::body::Body;
+use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, State};
 use axum::http::{StatusCode, header};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
+use uuid::Uuid;
 
 use super::{Device, Refused};
 use crate::domain::model::{self, Failure, Reply};
@@ -18,11 +20,13 @@ use crate::wire::MAX_MODEL_REQUEST_BYTES;
 pub(super) async fn complete(
     State(app): State<App>,
     Device(device): Device,
-    Path(turn): Path<String>,
+    turn: Result<Path<Uuid>, PathRejection>,
     body: Body,
 ) -> Result<Response, Refused> {
+    // A malformed id is "not found", like a foreign one.
+    let turn = turn.map_or(Uuid::nil(), |Path(turn)| turn);
     let reply = match read_body(body, MAX_MODEL_REQUEST_BYTES).await {
-        Ok(body) => model::complete(app.core(), &device, turn.parse().unwrap_or_default(), &body).await,
+        Ok(body) => model::complete(app.core(), &device, turn, &body).await,
         Err((StatusCode::PAYLOAD_TOO_LARGE, _)) => Err(Failure::TooLong),
         Err(other) => return Err(other.into()),
     };

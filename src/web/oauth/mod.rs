@@ -23,6 +23,7 @@ pub(super) fn routes() -> Routes {
         .post("/oauth/register", register::register)
         .post("/oauth/token", token::grant)
         .post("/oauth/revoke", token::revoke)
+        .refusing_with::<error::OAuthError>()
 }
 
 /// Any web page may call these routes, since none of them reads a cookie.
