@@ -2,7 +2,9 @@
 
 mod accounts;
 mod bad_input;
+mod commands;
 mod devices;
 mod oauth;
 mod outsiders;
+mod prompts;
 mod support;

@@ -108,7 +108,7 @@ pub async fn complete(core: &Arc<Core>, device: &Authenticated, turn: Uuid, body
     };
 
     let content_type = response.headers().get("content-type").and_then(|value| value.to_str().ok());
-    if content_type.is_some_and(|value| value.contains("event-stream")) {
+    if content_type.is_some_and(|value| value.to_ascii_lowercase().contains("event-stream")) {
         return Ok(Reply::Events(relay(response, meter, limits.patience)));
     }
     let body = within(limits.patience, outbound::read_capped(response, MAX_REPLY_BYTES)).await?;

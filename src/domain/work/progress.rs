@@ -100,6 +100,7 @@ async fn turn_status(
         let turn = turn.unwrap_or(session.latest_turn);
         let row = sqlx::query!(
             r#"SELECT prompt IS NULL AS "direct!", after_seq, outcome AS "outcome: Outcome", exit_code,
+                      (SELECT last_seq FROM sessions WHERE workspace_id = $1 AND id = t.session_id) AS "last_seq!",
                       (SELECT min(after_seq) FROM turns later
                        WHERE (later.workspace_id, later.session_id) = (t.workspace_id, t.session_id) AND later.after_seq > t.after_seq) AS next_turn_after,
                       coalesce(ended_at > $3 AND outcome = 'cancelled' AND EXISTS (
@@ -122,6 +123,8 @@ async fn turn_status(
                 question = questions::pending(core, permit, Within::session(id), START, 1).await?.pop();
                 question.is_some()
             }
+            // A cancelled command's last output may have come in between.
+            RunState::Idle if turn == session.latest_turn && !row.settling => row.last_seq == session.last_seq,
             RunState::Running | RunState::Idle => true,
         };
         if consistent {

@@ -143,7 +143,6 @@ async fn read_stream(response: Response, reply: &mut Reply, text: &mut Coalescer
         match text.during(events.next()).await {
             Some(Ok(event)) => match event.data.trim() {
                 "[DONE]" => return Ok(()),
-                "" => {}
                 data => text.push(reply.add(data.as_bytes())?),
             },
             Some(Err(EventStreamError::Transport(failure))) => break failure,
