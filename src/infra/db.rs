@@ -1,19 +1,17 @@
-//! The connection pool, and transactions that wake waiters once they have committed.
+//! The database, and transactions that wake waiters once they have committed.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
 use sqlx::migrate::MigrateError;
-use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
-use sqlx::{ConnectOptions, Connection, PgConnection, PgPool, Postgres};
+use sqlx::postgres::PgConnectOptions;
+use sqlx::{ConnectOptions, Connection, Executor, PgConnection};
 use uuid::Uuid;
 
+use super::pool::{Loan, Pool, State};
 use super::secrets::random;
 use super::wakeups::Wakeups;
-
-/// Past this wait a request is refused, well inside the ten seconds that connectors allow.
-const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// A node that freezes or vanishes in mid-transaction must not keep its locks, or revocations would wait on it.
 const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'; SET LOCAL lock_timeout = '8s'";
@@ -29,7 +27,7 @@ pub enum LockSpace {
 
 #[derive(Clone)]
 pub struct Db {
-    pool: PgPool,
+    pool: Pool,
     pub wakeups: Arc<Wakeups>,
     /// Random for each process.
     pub node: i32,
@@ -38,7 +36,7 @@ pub struct Db {
 impl Db {
     /// Connects and brings the schema up to date.
     pub async fn open(options: PgConnectOptions, max_connections: u32) -> anyhow::Result<Self> {
-        let options = options.disable_statement_logging();
+        let options = options.disable_statement_logging().statement_cache_capacity(400);
         let connecting = tokio::time::timeout(Duration::from_secs(10), options.connect());
         let unreachable = "cannot connect to Postgres; check DATABASE_URL";
         let mut first = connecting.await.context(unreachable)?.context(unreachable)?;
@@ -50,35 +48,27 @@ impl Db {
         }
         first.close().await?;
 
-        let pool = PgPoolOptions::new()
-            .max_connections(max_connections)
-            .acquire_timeout(ACQUIRE_TIMEOUT)
-            .test_before_acquire(false)
-            // A ping is a round trip, so it is spent only on connections that may have gone stale.
-            .before_acquire(|connection, state| {
-                Box::pin(
-                    async move { Ok(state.idle_for < Duration::from_millis(200) || connection.ping().await.is_ok()) },
-                )
-            })
-            .connect_lazy_with(options);
+        let pool = Pool::new(options, max_connections as usize);
         Ok(Self { pool, wakeups: Arc::default(), node: i32::from_be_bytes(random()) })
     }
 
-    pub fn pool(&self) -> &PgPool {
+    pub fn pool(&self) -> &Pool {
         &self.pool
     }
 
     pub(super) fn connect_options(&self) -> PgConnectOptions {
-        (*self.pool.connect_options()).clone()
+        self.pool.options().clone()
     }
 
     pub async fn begin(&self) -> sqlx::Result<Tx> {
-        Ok(Tx { inner: self.pool.begin_with(BEGIN).await?, topics: Vec::new(), wakeups: self.wakeups.clone() })
+        let mut loan = self.pool.lend().await?;
+        loan.state = State::InTransaction;
+        loan.connection().execute(BEGIN).await?;
+        Ok(Tx { loan, topics: Vec::new(), wakeups: self.wakeups.clone() })
     }
 
     pub async fn answers(&self) -> bool {
-        let ping = async { self.pool.acquire().await?.ping().await };
-        matches!(tokio::time::timeout(ACQUIRE_TIMEOUT, ping).await, Ok(Ok(())))
+        matches!(tokio::time::timeout(Duration::from_secs(3), self.pool.execute("SELECT")).await, Ok(Ok(_)))
     }
 
     pub async fn close(&self) {
@@ -86,15 +76,16 @@ impl Db {
     }
 }
 
+/// Rolled back if dropped.
 pub struct Tx {
-    inner: sqlx::Transaction<'static, Postgres>,
+    loan: Loan,
     topics: Vec<Uuid>,
     wakeups: Arc<Wakeups>,
 }
 
 impl Tx {
     pub fn conn(&mut self) -> &mut PgConnection {
-        &mut self.inner
+        self.loan.connection()
     }
 
     pub fn wake(&mut self, topic: Uuid) {
@@ -117,11 +108,11 @@ impl Tx {
     }
 
     /// Runs in its own task, so that a caller who hangs up cannot come between the commit and its wake-ups.
-    pub async fn commit(self) -> sqlx::Result<()> {
+    pub async fn commit(mut self) -> sqlx::Result<()> {
         let committing = tokio::spawn(async move {
-            let committed = self.inner.commit().await;
+            let committed = self.conn().execute("COMMIT").await.map(drop);
             self.wakeups.wake(&self.topics);
-            committed
+            self.loan.finish(committed)
         });
         committing.await.unwrap_or(Err(sqlx::Error::WorkerCrashed))
     }

@@ -4,6 +4,7 @@ pub mod clock;
 pub mod db;
 pub mod embedded;
 pub mod outbound;
+pub mod pool;
 pub mod rate_limit;
 pub mod relay;
 pub mod secrets;
