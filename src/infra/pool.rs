@@ -117,7 +117,7 @@ impl Drop for Loan {
             }
             pool.take_back(connection);
             drop(seat);
-            sqlx::Result::Ok(())
+            Ok::<_, sqlx::Error>(())
         };
         // If it does not answer it is closed, and Postgres rolls back by itself.
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {

@@ -111,7 +111,7 @@ pub async fn answer(core: &Core, permit: &Permit<'_, Operate>, id: Uuid, given: 
     let answered = |run_state| Answered { request_id: id, session_id: asked.session_id, run_state };
 
     let stored = sqlx::query!(
-        r#"SELECT status, answers AS "answers: Json<Answers>" FROM questions WHERE workspace_id = $1 AND id = $2"#,
+        r#"SELECT status, answers AS "answers: Json<Answers>", requested_at FROM questions WHERE workspace_id = $1 AND id = $2"#,
         permit.workspace,
         id
     );
@@ -120,6 +120,9 @@ pub async fn answer(core: &Core, permit: &Permit<'_, Operate>, id: Uuid, given: 
         Some(Json(earlier)) if earlier == answers => return Ok(answered(session.run_state)),
         Some(_) => {
             return Err(Error::Conflict("This was already answered differently. Send a prompt to correct it.".into()));
+        }
+        None if stored.status == "pending" && stored.requested_at + super::expiry::PENDING_LIMIT <= session.now => {
+            return Err(Error::Conflict("This question has expired.".into()));
         }
         None if stored.status != "pending" => {
             return Err(Error::Conflict(format!("This question is no longer open: it was {}.", stored.status)));
