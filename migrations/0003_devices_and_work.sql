@@ -151,7 +151,7 @@ CREATE TABLE approvals (
 CREATE INDEX ON approvals (workspace_id, turn_id);
 CREATE INDEX ON approvals (claimed_at) WHERE claimed_at IS NOT NULL AND finished_at IS NULL;
 CREATE INDEX ON approvals (workspace_id, requested_at, id) WHERE status = 'pending';
-CREATE INDEX ON approvals (workspace_id, session_id) WHERE status = 'pending';
+CREATE INDEX ON approvals (workspace_id, session_id, requested_at, id) WHERE status = 'pending';
 
 CREATE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
@@ -175,4 +175,4 @@ CREATE TABLE questions (
 );
 CREATE INDEX ON questions (workspace_id, turn_id);
 CREATE INDEX ON questions (workspace_id, requested_at, id) WHERE status = 'pending';
-CREATE INDEX ON questions (workspace_id, session_id) WHERE status = 'pending';
+CREATE INDEX ON questions (workspace_id, session_id, requested_at, id) WHERE status = 'pending';

@@ -18,8 +18,10 @@ use tokio::time::{Instant, timeout};
 const PATIENCE: Duration = Duration::from_secs(3);
 const TRUSTED_WHILE_IDLE: Duration = Duration::from_millis(200);
 
-/// Left to choose, Postgres plans our short statements anew on every call, which costs more than running them.
-const SESSION_SETTINGS: &str = "SET plan_cache_mode = force_generic_plan; SET jit = off";
+/// Planning one of our statements costs more than running it, so each is planned once. That plan must not read a whole
+/// table just because it was small at the time.
+const SESSION_SETTINGS: &str =
+    "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET random_page_cost = 1.1; SET jit = off";
 
 #[derive(Debug, Clone)]
 pub struct Pool(Arc<Shared>);

@@ -74,7 +74,7 @@ macro_rules! devices_where {
             r#"SELECT id AS machine_id, name, hostname, link_node IS NOT NULL AS "online!", runtime, os, shell AS "shell: Shell",
                       CASE WHEN link_node IS NOT NULL THEN 'ready' WHEN link_epoch = 0 THEN 'pending' ELSE 'offline' END AS "status!: Status",
                       runs_as, tags, last_user, CASE WHEN link_node IS NOT NULL THEN $3 ELSE date_trunc('second', last_seen_at) END AS last_seen_at
-               FROM devices WHERE workspace_id = $1 AND removed_at IS NULL AND ($2::text[] IS NULL OR tags && $2) AND "# + $rest,
+               FROM devices WHERE workspace_id = $1 AND removed_at IS NULL AND coalesce(tags && $2, true) AND "# + $rest,
             $caller.workspace,
             $caller.device_tags(),
             $now.truncate_to_second(),
@@ -92,8 +92,9 @@ pub async fn list(core: &Core, permit: &Permit<'_, Read>, filter: &Filter, page:
     let devices = devices_where!(
         permit,
         core.now(),
-        "(name_key, id) > ($4, $5) AND ($6::bool IS NULL OR (link_node IS NOT NULL) = $6) AND ($7::text IS NULL OR last_user_key LIKE $7)
-         AND ($8::text IS NULL OR concat_ws(E'\n', name_key, hostname_key, last_user_key, array_to_string(tags, E'\n')) LIKE $8)
+        "(name_key, id) > ($4, $5)
+         AND coalesce(($6::bool IS NULL OR (link_node IS NOT NULL) = $6) AND ($7::text IS NULL OR last_user_key LIKE $7)
+             AND ($8::text IS NULL OR concat_ws(E'\n', name_key, hostname_key, last_user_key, array_to_string(tags, E'\n')) LIKE $8), false)
          ORDER BY name_key, id LIMIT $9",
         after_name,
         after_id,

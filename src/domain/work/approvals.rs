@@ -98,7 +98,7 @@ macro_rules! approvals_where {
                       a.reason, t.requested_by, t.client_name, a.requested_at, a.risk AS "risk: Level", a.risk_reasons,
                       a.status AS "status: Status", a.response AS "response: Response", a.message, a.decided_by
                FROM approvals a JOIN turns t ON (t.workspace_id, t.id) = (a.workspace_id, a.turn_id) JOIN devices d ON d.id = a.device_id
-               WHERE a.workspace_id = $1 AND ($2::text[] IS NULL OR d.tags && $2) AND "# + $rest,
+               WHERE a.workspace_id = $1 AND coalesce(d.tags && $2, true) AND "# + $rest,
             $caller.workspace,
             $caller.device_tags(),
             $($argument),*

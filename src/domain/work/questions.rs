@@ -56,7 +56,7 @@ pub(super) async fn pending(
         r#"SELECT q.id AS request_id, q.session_id, q.device_id AS machine_id, d.hostname, d.name AS device_name,
                   q.questions AS "questions: Json<Vec<wire::Question>>", q.requested_at
            FROM questions q JOIN devices d ON d.id = q.device_id
-           WHERE q.workspace_id = $1 AND ($2::text[] IS NULL OR d.tags && $2) AND q.status = 'pending'
+           WHERE q.workspace_id = $1 AND coalesce(d.tags && $2, true) AND q.status = 'pending'
              AND ($3::uuid IS NULL OR q.device_id = $3) AND ($4::uuid IS NULL OR q.session_id = $4) AND (q.requested_at, q.id) > ($5, $6)
            ORDER BY q.requested_at, q.id LIMIT $7"#,
         caller.workspace,

@@ -37,7 +37,7 @@ macro_rules! sessions_where {
             r#"SELECT s.id AS session_id, s.device_id AS machine_id, d.name AS device_name, s.title,
                       s.run_state AS "run_state: RunState", s.updated_at, s.latest_turn, s.last_seq
                FROM sessions s JOIN devices d ON d.id = s.device_id
-               WHERE s.workspace_id = $1 AND ($2::text[] IS NULL OR d.tags && $2) AND "# + $rest,
+               WHERE s.workspace_id = $1 AND coalesce(d.tags && $2, true) AND "# + $rest,
             $caller.workspace,
             $caller.device_tags(),
             $($argument),*
