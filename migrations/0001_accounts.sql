@@ -36,11 +36,20 @@ CREATE TABLE attempts (
 );
 CREATE INDEX ON attempts (expires_at);
 
+CREATE TABLE spent_proofs (
+    hash bytea PRIMARY KEY,
+    expires_at timestamptz NOT NULL
+);
+CREATE INDEX ON spent_proofs (expires_at);
+
 CREATE TABLE workspaces (
     id uuid PRIMARY KEY,
     name text NOT NULL,
     connection_max_risk text NOT NULL DEFAULT 'high',
     connection_max_response text NOT NULL DEFAULT 'session',
+    connection_max_age_days integer,
+    -- NULL admits any app.
+    allowed_apps text[],
     created_at timestamptz NOT NULL
 );
 

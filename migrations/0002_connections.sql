@@ -5,6 +5,13 @@ CREATE TABLE clients (
     -- Whether it may call the token endpoint without proving who it is.
     public boolean NOT NULL,
     secret_hash bytea,
+    keys jsonb NOT NULL DEFAULT '[]',
+    keys_url text,
+    keys_tried_at timestamptz,
+    -- Whether that try succeeded.
+    keys_current boolean NOT NULL DEFAULT false,
+    -- Set where the id is the URL of a metadata document.
+    fetched_at timestamptz,
     -- Cleared by the first consent: apps replay their ids for ever.
     expires_at timestamptz
 );
@@ -16,7 +23,7 @@ CREATE TABLE connections (
     user_id uuid NOT NULL REFERENCES users,
     client_id text COLLATE "C" NOT NULL REFERENCES clients,
     client_name text NOT NULL,
-    destination text NOT NULL,
+    redirect_uri text NOT NULL,
     audience text NOT NULL,
     access text NOT NULL,
     ceiling text NOT NULL,
@@ -34,6 +41,16 @@ CREATE TABLE connections (
 ) WITH (fillfactor = 70);
 CREATE INDEX ON connections (user_id, id);
 CREATE INDEX ON connections (client_id);
+CREATE INDEX ON connections (revoked_at) WHERE revoked_at IS NOT NULL;
+
+CREATE TABLE connection_events (
+    connection_id uuid NOT NULL REFERENCES connections (id) ON DELETE CASCADE,
+    text text NOT NULL,
+    fault boolean NOT NULL,
+    times bigint NOT NULL,
+    at timestamptz NOT NULL,
+    PRIMARY KEY (connection_id, text)
+);
 
 -- An authorization request, from the client's redirect to the spent code.
 CREATE TABLE authorizations (

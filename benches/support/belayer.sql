@@ -19,9 +19,9 @@ CREATE FUNCTION bench_connect(w integer, resource text) RETURNS uuid LANGUAGE sq
     WITH client AS (
         INSERT INTO clients (id, name, redirect_uris, public)
         VALUES (gen_random_uuid(), 'bench', '{https://client.example/callback}', true) RETURNING id)
-    INSERT INTO connections (workspace_id, id, user_id, client_id, client_name, destination, audience, access, ceiling,
+    INSERT INTO connections (workspace_id, id, user_id, client_id, client_name, redirect_uri, audience, access, ceiling,
                              generation, created_at, refreshed_at)
-    SELECT md5('workspace' || w)::uuid, id::uuid, md5('user' || w)::uuid, id, 'bench', 'client.example', resource,
+    SELECT md5('workspace' || w)::uuid, id::uuid, md5('user' || w)::uuid, id, 'bench', 'https://client.example/callback', resource,
            'operate', 'low', 1, now(), now()
     FROM client RETURNING id
 $$;

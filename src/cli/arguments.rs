@@ -59,6 +59,14 @@ pub fn lifetime(typed: &str) -> Result<Duration, String> {
         .and_then(|parsed| if parsed.as_secs() == 0 { Err("expected 1s or more".into()) } else { Ok(parsed) })
 }
 
+pub fn network(typed: &str) -> Result<ipnet::IpNet, &'static str> {
+    let typed = text::trim(typed);
+    typed
+        .parse()
+        .or_else(|_| typed.parse::<std::net::IpAddr>().map(ipnet::IpNet::from))
+        .map_err(|_| "expected an address, or a range such as 10.0.0.0/8")
+}
+
 pub fn switch(typed: &str) -> Result<bool, String> {
     match text::fold(typed).as_str() {
         "on" | "true" | "yes" | "1" => Ok(true),

@@ -6,13 +6,15 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use clap::ArgAction;
+use ipnet::IpNet;
 use url::Url;
 
-use super::arguments::{duration, lifetime, switch, trimmed};
+use super::arguments::{duration, lifetime, network, switch, trimmed};
 use crate::domain::{self, Core, model};
 use crate::infra::clock::Clock;
 use crate::infra::db::Db;
 use crate::infra::embedded::{self, Postgres};
+use crate::infra::outbound::{Reach, SystemNames};
 use crate::infra::secrets::SecretKey;
 use crate::infra::{relay, text};
 
@@ -72,6 +74,9 @@ pub struct Behaviour {
     /// How long a replaced refresh token may be repeated
     #[arg(long, env = "BELAYER_REFRESH_GRACE", global = true, default_value = "5m", value_name = "TIME", value_parser = duration)]
     refresh_grace: Duration,
+    /// Inside networks that addresses chosen by users and apps may lead to: addresses or CIDR ranges, with commas
+    #[arg(long, env = "BELAYER_OUTBOUND_NETWORKS", global = true, value_name = "RANGES", value_delimiter = ',', value_parser = network)]
+    outbound_networks: Vec<IpNet>,
     /// `off` is for load tests
     #[arg(long, env = "BELAYER_RATE_LIMITS", global = true, default_value = "on", value_name = "on|off")]
     #[arg(action = ArgAction::Set, value_parser = switch)]
@@ -97,6 +102,7 @@ impl Behaviour {
             refresh_grace: self.refresh_grace,
             command_timeout: self.command_timeout,
             rate_limits: self.rate_limits,
+            reach: Reach { networks: self.outbound_networks.clone(), names: Arc::new(SystemNames), authorities: None },
             model,
             model_limits: model::Limits {
                 context_tokens: self.model_context_tokens,

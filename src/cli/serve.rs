@@ -1,6 +1,6 @@
 //! `belayer serve`.
 
-use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -10,6 +10,7 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+use super::arguments::network;
 use super::installation::{Behaviour, Storage, Tenure};
 use super::node::Node;
 use super::{own_runner, say};
@@ -48,14 +49,6 @@ pub struct Serve {
 fn socket_address(typed: &str) -> Result<SocketAddr, &'static str> {
     let found = text::trim(typed).to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
     found.ok_or("expected an address and a port, such as 127.0.0.1:8080")
-}
-
-fn network(typed: &str) -> Result<IpNet, &'static str> {
-    let typed = text::trim(typed);
-    typed
-        .parse()
-        .or_else(|_| typed.parse::<IpAddr>().map(IpNet::from))
-        .map_err(|_| "expected an address, or a range such as 10.0.0.0/8")
 }
 
 impl Serve {

@@ -7,8 +7,10 @@ pub mod connections;
 pub mod devices;
 mod error;
 pub mod model;
+mod once;
 pub mod paging;
 pub mod plans;
+mod rates;
 pub mod upkeep;
 pub mod work;
 
@@ -17,6 +19,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 pub use error::{Error, OAuthCode, Result};
+use rates::Rates;
 use time::OffsetDateTime;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -25,7 +28,7 @@ use uuid::Uuid;
 
 use crate::infra::clock::Clock;
 use crate::infra::db::Db;
-use crate::infra::rate_limit::RateLimit;
+use crate::infra::outbound::{self, Guarded, Reach};
 use crate::infra::secrets::SecretKey;
 use crate::infra::text;
 
@@ -36,7 +39,10 @@ pub struct Core {
     pub key: SecretKey,
     pub settings: Settings,
     pub rates: Rates,
+    /// For addresses that the operator chose.
     pub http: reqwest::Client,
+    /// For any other address.
+    pub guarded: Guarded,
     /// Cancelled when the node begins to shut down, so that waits and links end early.
     pub stopping: CancellationToken,
     /// Work that shutdown waits for.
@@ -53,46 +59,7 @@ pub struct Settings {
     pub rate_limits: bool,
     pub model: Option<model::Endpoint>,
     pub model_limits: model::Limits,
-}
-
-/// Hosted connectors share addresses, so limits by address are wide and the tight ones key on a connection.
-pub struct Rates {
-    pub registrations_by_address: RateLimit,
-    pub authorizations_by_address: RateLimit,
-    pub passwords_by_address: RateLimit,
-    pub grants_by_connection: RateLimit,
-    pub calls_by_connection: RateLimit,
-}
-
-impl Rates {
-    fn new(on: bool) -> Self {
-        Self {
-            registrations_by_address: RateLimit::new(on, 2_000, 600),
-            authorizations_by_address: RateLimit::new(on, 1_000, 600),
-            passwords_by_address: RateLimit::new(on, 200, 120),
-            grants_by_connection: RateLimit::new(on, 600, 600),
-            calls_by_connection: RateLimit::new(on, 1_000, 6_000),
-        }
-    }
-
-    fn forget_idle_keys(&self) {
-        let Self {
-            registrations_by_address,
-            authorizations_by_address,
-            passwords_by_address,
-            grants_by_connection,
-            calls_by_connection,
-        } = self;
-        [
-            registrations_by_address,
-            authorizations_by_address,
-            passwords_by_address,
-            grants_by_connection,
-            calls_by_connection,
-        ]
-        .into_iter()
-        .for_each(RateLimit::forget_idle_keys);
-    }
+    pub reach: Reach,
 }
 
 impl Core {
@@ -114,8 +81,9 @@ impl Core {
             clock,
             key,
             rates: Rates::new(settings.rate_limits),
+            http: outbound::trusting_client()?,
+            guarded: Guarded::new(settings.reach.clone())?,
             settings,
-            http: crate::infra::outbound::trusting_client()?,
             stopping: CancellationToken::new(),
             background: TaskTracker::new(),
             install_id: install.id,

@@ -59,6 +59,8 @@ pub async fn sweep(core: &Core) -> Result<()> {
     delete_where!(core, "sign_ins", "expires_at < $1", now);
     delete_where!(core, "attempts", "expires_at < $1", now);
     delete_where!(core, "idempotency_keys", "expires_at < $1", now);
+    delete_where!(core, "spent_proofs", "expires_at < $1", now);
+    delete_where!(core, "connections", "revoked_at < $1", now - IDLE_LIMIT);
     delete_where!(core, "clients", "expires_at < $1", now);
     // These stay a day longer, so that a late caller is told "expired" or "already used" and not "unknown".
     delete_where!(core, "access_tokens", "expires_at < $1", yesterday);
@@ -87,7 +89,7 @@ async fn end_lapsed_connections(core: &Core) -> Result<()> {
     for connection in lapsed.fetch_all(core.db.pool()).await? {
         let why = match connection.ends_at {
             _ if connection.generation == 0 => "The app never collected its tokens after consent.",
-            Some(end) if end <= now => "The connection reached the workspace's maximum age.",
+            Some(end) if end <= now => revocation::TOO_OLD,
             _ => "The connection was not used for 30 days.",
         };
         revocation::revoke_for_cause(core, connection.workspace_id, connection.id, why).await?;

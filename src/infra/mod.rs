@@ -3,6 +3,7 @@
 pub mod clock;
 pub mod db;
 pub mod embedded;
+pub mod jwt;
 pub mod outbound;
 pub mod pool;
 pub mod rate_limit;

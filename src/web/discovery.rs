@@ -10,6 +10,7 @@ use super::arrival::Arrival;
 use super::routes::Routes;
 use crate::domain::access::Access;
 use crate::domain::connections::clients::AuthMethod;
+use crate::infra::jwt;
 use crate::infra::secrets::{base64url, sha256};
 use crate::mcp::SERVER_CARD_TYPE;
 
@@ -59,6 +60,9 @@ async fn issuer(Arrival { origin, .. }: Arrival, request: HeaderMap) -> Response
         "code_challenge_methods_supported": ["S256"],
         "token_endpoint_auth_methods_supported": AuthMethod::ALL,
         "revocation_endpoint_auth_methods_supported": AuthMethod::ALL,
+        "token_endpoint_auth_signing_alg_values_supported": jwt::ALGORITHMS,
+        "revocation_endpoint_auth_signing_alg_values_supported": jwt::ALGORITHMS,
+        "client_id_metadata_document_supported": true,
         "authorization_response_iss_parameter_supported": true,
     });
     document(&request, JSON, &metadata)

@@ -5,6 +5,7 @@ use time::{Duration, OffsetDateTime};
 use uuid::Uuid;
 
 use super::{Access, Actor, Caller, Ceiling, Limits, Origin, Response, Rights, Role, Via};
+use crate::domain::connections::events;
 use crate::domain::{Core, Error, Result};
 use crate::infra::secrets::Token;
 
@@ -59,19 +60,19 @@ pub async fn authenticate(core: &Core, token: &Token, audience: &str) -> Result<
     let Some(row) = found.fetch_optional(core.db.pool()).await? else {
         return Err(Error::Unauthenticated("The access token is unknown or has expired.".into()));
     };
-    let refusal = if row.revoked_at.is_some() || row.ends_at.is_some_and(|end| end <= now) {
-        Some("The connection has ended. Connect again.")
+    let admitted = if row.revoked_at.is_some() || row.ends_at.is_some_and(|end| end <= now) {
+        Err(Error::Unauthenticated("The connection has ended. Connect again.".into()))
     } else if row.audience != audience {
-        Some("The access token was issued for another address.")
+        Err(Error::Unauthenticated(format!("The access token was issued for another address, {}.", row.audience)))
     } else if row.expires_at <= now {
-        Some("The access token has expired.")
+        events::note(core, row.id, "The app called with an expired access token, and was told to refresh it.").await;
+        return Err(Error::Unauthenticated("The access token has expired.".into()));
     } else {
-        None
+        core.rates.calls_by_connection.check(row.id).map_err(Error::from)
     };
-    if let Some(refusal) = refusal {
-        return Err(Error::Unauthenticated(refusal.into()));
+    if let Err(error) = admitted {
+        return Err(events::refused(core, row.id, "A call", error).await);
     }
-    core.rates.calls_by_connection.check(row.id)?;
 
     if row.used_generation < row.generation || row.last_used_at.is_none_or(|at| at + LAST_USE_PRECISION < now) {
         sqlx::query!(

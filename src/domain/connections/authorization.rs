@@ -5,8 +5,8 @@ use std::net::IpAddr;
 use time::Duration;
 use uuid::Uuid;
 
-use super::clients::{self, Client};
-use super::{Params, redirects, resources};
+use super::clients::Client;
+use super::{Params, documents, redirects, resources};
 use crate::domain::access::Access;
 use crate::domain::{Core, Error, OAuthCode, Result};
 use crate::infra::secrets::Token;
@@ -66,7 +66,12 @@ pub async fn begin(core: &Core, issuer: &str, query: &str, browser: &Token, addr
         );
     }
     let params = Params::from_form(query.as_bytes());
-    check(clients::find(core, client_id(&params)?).await?, issuer, &params)?;
+    let client_id = client_id(&params)?;
+    match check(documents::known(core, client_id).await?, issuer, &params) {
+        // The client's present document may allow it, and that is fetched only once someone has signed in.
+        Err(Refusal::Show(_)) if documents::is_document_url(client_id) => {}
+        checked => drop(checked?),
+    }
     let id = Uuid::new_v4();
     sqlx::query!(
         "INSERT INTO authorizations (id, browser_hash, issuer, query, expires_at) VALUES ($1, $2, $3, $4, $5)",
@@ -98,7 +103,10 @@ pub(super) fn check(client: Option<Client>, issuer: &str, params: &Params) -> Re
             let asked_for = params.all("scope").filter_map(Access::from_scope).max().unwrap_or(Access::Operate);
             Ok(Request { client, reply_to, asked_for, audience })
         }
-        Err(Error::OAuth(code, cause)) => Err(Refusal::Redirect(reply_to.with_error(code, &cause))),
+        Err(Error::OAuth(code, cause)) => {
+            tracing::info!(client = client.id, cause, "refused an authorization request");
+            Err(Refusal::Redirect(reply_to.with_error(code, &cause)))
+        }
         Err(other) => Err(other.into()),
     }
 }
@@ -106,7 +114,7 @@ pub(super) fn check(client: Option<Client>, issuer: &str, params: &Params) -> Re
 /// RFC 6749 §3.1.2.3: it may be left out when the client has only one.
 fn check_redirect(client: &Client, params: &Params) -> Result<String> {
     match (params.get("redirect_uri")?, client.redirect_uris.as_slice()) {
-        (Some(uri), known) if known.iter().any(|known| redirects::matches(known, uri)) => Ok(uri.to_owned()),
+        (Some(uri), _) if client.redirects_to(uri) => Ok(uri.to_owned()),
         (None, [only]) => Ok(only.clone()),
         _ => Err(Error::Invalid(
             "The app asked to be answered at an address that it did not register. Remove the connector in your assistant, add it again, and reconnect.".into(),

@@ -1,14 +1,16 @@
-//! Registered apps (RFC 7591), and how they prove who they are.
+//! Apps, and their dynamic registration (RFC 7591).
 
 use std::net::IpAddr;
 
 use serde_json::Value;
-use time::Duration;
+use sqlx::types::Json;
+use time::{Duration, OffsetDateTime};
 use uuid::Uuid;
 
 use super::redirects;
 use crate::domain::{Core, OAuthCode, Result};
-use crate::infra::secrets::{Token, same};
+use crate::infra::jwt::Keys;
+use crate::infra::secrets::Token;
 use crate::infra::text;
 use crate::words::words;
 
@@ -18,7 +20,12 @@ const MAX_NAME_CHARS: usize = 80;
 pub const UNUSED_LIFETIME: Duration = Duration::days(7);
 
 words! {
-    pub enum AuthMethod { None = "none", SecretPost = "client_secret_post", SecretBasic = "client_secret_basic" }
+    pub enum AuthMethod {
+        None = "none",
+        SecretPost = "client_secret_post",
+        SecretBasic = "client_secret_basic",
+        PrivateKeyJwt = "private_key_jwt",
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -28,6 +35,36 @@ pub struct Client {
     pub redirect_uris: Vec<String>,
     pub(super) public: bool,
     pub(super) secret_hash: Option<Vec<u8>>,
+    /// As given, or as last fetched from `keys_url`.
+    pub(super) keys: Json<Keys>,
+    pub(super) keys_url: Option<String>,
+    /// When its metadata document was read, if it has one.
+    pub(super) fetched_at: Option<OffsetDateTime>,
+}
+
+impl Client {
+    /// A public client with what we support of `metadata`. The rest is dropped: one odd field must not shut it out.
+    pub(super) fn described_by(id: &str, metadata: &Value) -> Result<Self> {
+        let keys_url = strings_in(&metadata["jwks_uri"]).find(|url| url.starts_with("https://") && redirects::is_acceptable(url));
+        Ok(Self {
+            id: id.to_owned(),
+            name: name_in(metadata),
+            redirect_uris: redirect_uris_in(metadata)?,
+            public: true,
+            secret_hash: None,
+            keys: Keys::from_set(&metadata["jwks"]).into(),
+            keys_url: keys_url.map(str::to_owned),
+            fetched_at: None,
+        })
+    }
+
+    pub(super) fn has_keys(&self) -> bool {
+        self.keys_url.is_some() || !self.keys.is_empty()
+    }
+
+    pub(super) fn redirects_to(&self, uri: &str) -> bool {
+        self.redirect_uris.iter().any(|known| redirects::matches(known, uri))
+    }
 }
 
 pub struct Registered {
@@ -36,40 +73,49 @@ pub struct Registered {
     pub secret: Option<Token>,
 }
 
-/// Keeps what we support and drops the rest: one odd field must not shut a connector out.
 pub async fn register(core: &Core, metadata: &Value, address: IpAddr) -> Result<Registered> {
     core.rates.registrations_by_address.check(address)?;
     if !metadata.is_object() {
         return Err(OAuthCode::InvalidClientMetadata.because("The registration must be a JSON object."));
     }
-    let method = match metadata["token_endpoint_auth_method"].as_str() {
+    let client = Client::described_by(&Uuid::now_v7().to_string(), metadata)?;
+    let method = match metadata["token_endpoint_auth_method"].as_str().map(str::parse) {
         // RFC 7591 §2 sets this default.
         None => AuthMethod::SecretBasic,
-        Some(named) => named.parse().unwrap_or(AuthMethod::None),
+        Some(Ok(method)) if method != AuthMethod::PrivateKeyJwt || client.has_keys() => method,
+        Some(_) => AuthMethod::None,
     };
-    let secret = (method != AuthMethod::None).then(|| Token::generate("cs"));
-    let client = Client {
-        id: Uuid::now_v7().to_string(),
-        name: name_in(metadata),
-        redirect_uris: redirect_uris_in(metadata)?,
-        public: method == AuthMethod::None,
-        secret_hash: secret.as_ref().map(Token::hash),
-    };
+    let secret = matches!(method, AuthMethod::SecretPost | AuthMethod::SecretBasic).then(|| Token::generate("cs"));
+    let client = Client { public: method == AuthMethod::None, secret_hash: secret.as_ref().map(Token::hash), ..client };
+    store(core, &client).await?;
+    Ok(Registered { client, method, secret })
+}
+
+/// A document that is read again replaces the stored one, but keeps keys that were fetched from the same place.
+pub(super) async fn store(core: &Core, client: &Client) -> Result<()> {
     sqlx::query!(
-        "INSERT INTO clients (id, name, redirect_uris, public, secret_hash, expires_at) VALUES ($1, $2, $3, $4, $5, $6)",
+        "INSERT INTO clients AS c (id, name, redirect_uris, public, secret_hash, keys, keys_url, fetched_at, expires_at)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
+         ON CONFLICT (id) DO UPDATE SET name = $2, redirect_uris = $3, public = $4, keys_url = $7, fetched_at = $8,
+             keys = CASE WHEN c.keys_url = $7 THEN c.keys ELSE $6 END,
+             keys_tried_at = CASE WHEN c.keys_url = $7 THEN c.keys_tried_at END,
+             expires_at = CASE WHEN c.expires_at IS NOT NULL THEN $9::timestamptz END",
         client.id,
         client.name,
         &client.redirect_uris,
         client.public,
         client.secret_hash,
+        &client.keys as _,
+        client.keys_url,
+        client.fetched_at,
         core.now() + UNUSED_LIFETIME,
     )
     .execute(core.db.pool())
     .await?;
-    Ok(Registered { client, method, secret })
+    Ok(())
 }
 
-pub(super) fn name_in(metadata: &Value) -> String {
+fn name_in(metadata: &Value) -> String {
     let name = text::label(metadata["client_name"].as_str().unwrap_or_default(), MAX_NAME_CHARS);
     if name.is_empty() { "Unnamed app".into() } else { name }
 }
@@ -84,7 +130,7 @@ pub(super) fn strings_in(member: &Value) -> impl Iterator<Item = &str> {
         .map(str::trim)
 }
 
-pub(super) fn redirect_uris_in(metadata: &Value) -> Result<Vec<String>> {
+fn redirect_uris_in(metadata: &Value) -> Result<Vec<String>> {
     let mut kept: Vec<String> = Vec::new();
     for uri in strings_in(&metadata["redirect_uris"]).filter(|uri| redirects::is_acceptable(uri)) {
         if kept.len() == MAX_REDIRECT_URIS {
@@ -106,45 +152,10 @@ pub(super) fn redirect_uris_in(metadata: &Value) -> Result<Vec<String>> {
 pub(super) async fn find(core: &Core, id: &str) -> Result<Option<Client>> {
     let found = sqlx::query_as!(
         Client,
-        "SELECT id, name, redirect_uris, public, secret_hash FROM clients WHERE id = $1 AND (expires_at IS NULL OR expires_at > $2)",
+        r#"SELECT id, name, redirect_uris, public, secret_hash, keys AS "keys: Json<Keys>", keys_url, fetched_at FROM clients
+           WHERE id = $1 AND (expires_at IS NULL OR expires_at > $2)"#,
         id,
         core.now(),
     );
     Ok(found.fetch_optional(core.db.pool()).await?)
-}
-
-/// What a caller of the token or revocation endpoint says about itself.
-#[derive(Debug, Default)]
-pub struct Credentials {
-    /// A public client may leave this out: its grant says who it is.
-    pub client_id: Option<String>,
-    pub secret: Option<Token>,
-}
-
-/// Checks that the caller is the client that holds a grant (RFC 6749 §2.3, §6).
-pub(super) async fn authenticate(core: &Core, presented: &Credentials, holder: &str) -> Result<()> {
-    let client = identify(core, presented.client_id.as_deref().unwrap_or(holder)).await?;
-    let secret_matches =
-        client.secret_hash.zip(presented.secret.as_ref()).is_some_and(|(hash, secret)| same(hash, secret.hash()));
-    if !client.public && !secret_matches {
-        return Err(OAuthCode::InvalidClient.because("The client's secret is missing or wrong."));
-    }
-    if client.id != holder {
-        return Err(OAuthCode::InvalidGrant.because("This grant belongs to another client."));
-    }
-    Ok(())
-}
-
-/// For a grant that we do not know. An unknown client is told so, which makes it register again.
-pub(super) async fn authenticate_alone(core: &Core, presented: &Credentials) -> Result<()> {
-    match &presented.client_id {
-        Some(id) => authenticate(core, presented, id).await,
-        None => Ok(()),
-    }
-}
-
-async fn identify(core: &Core, id: &str) -> Result<Client> {
-    find(core, id)
-        .await?
-        .ok_or_else(|| OAuthCode::InvalidClient.because("This client is not registered here. Register again."))
 }

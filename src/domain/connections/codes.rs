@@ -1,11 +1,25 @@
 //! The authorization code grant (RFC 6749 §4.1.3).
 
-use super::clients::{self, Credentials};
-use super::{Params, Tokens, authorization, resources, revocation};
+use time::OffsetDateTime;
+use uuid::Uuid;
+
+use super::{Credentials, Params, Tokens, authorization, events, resources, revocation};
 use crate::domain::OAuthCode::InvalidGrant;
 use crate::domain::access::Access;
 use crate::domain::{Core, OAuthCode, Result};
 use crate::infra::secrets::{Token, base64url, same, sha256};
+
+struct Grant {
+    id: Uuid,
+    workspace_id: Uuid,
+    client_id: String,
+    audience: String,
+    access: Access,
+    query: String,
+    expires_at: OffsetDateTime,
+    code_used_at: Option<OffsetDateTime>,
+    revoked_at: Option<OffsetDateTime>,
+}
 
 pub async fn exchange(
     core: &Core,
@@ -14,23 +28,33 @@ pub async fn exchange(
     params: &Params,
 ) -> Result<Tokens> {
     let code_hash = Token::from(params.require("code")?).hash();
-    let found = sqlx::query!(
+    let found = sqlx::query_as!(
+        Grant,
         r#"SELECT a.query, a.expires_at, a.code_used_at, c.id, c.workspace_id, c.client_id, c.audience, c.revoked_at,
                   c.access AS "access: Access"
            FROM authorizations a JOIN connections c ON c.id = a.connection_id WHERE a.code_hash = $1"#,
         code_hash,
     );
     let Some(grant) = found.fetch_optional(core.db.pool()).await? else {
-        clients::authenticate_alone(core, credentials).await?;
+        credentials.check_alone(core).await?;
         return Err(InvalidGrant.because("The code is unknown or has expired."));
     };
-    let original = Params::from_form(grant.query.as_bytes());
-    core.rates.grants_by_connection.check(grant.id)?;
-    clients::authenticate(core, credentials, &grant.client_id).await?;
-    check_verifier(&original, params)?;
-    check_redirect(&original, params)?;
-    resources::check_bound(&grant.audience, issuer_audience, resources::requested(params)?.as_deref())?;
+    let redeemed = async {
+        core.rates.grants_by_connection.check(grant.id)?;
+        credentials.prove(core, &grant.client_id).await?;
+        let original = Params::from_form(grant.query.as_bytes());
+        check_verifier(&original, params)?;
+        check_redirect(&original, params)?;
+        resources::check_bound(&grant.audience, issuer_audience, resources::requested(params)?.as_deref())?;
+        redeem(core, &grant, &code_hash).await
+    };
+    match redeemed.await {
+        Err(error) => Err(events::refused(core, grant.id, "Collecting the first tokens", error).await),
+        tokens => tokens,
+    }
+}
 
+async fn redeem(core: &Core, grant: &Grant, code_hash: &[u8]) -> Result<Tokens> {
     let now = core.now();
     if grant.revoked_at.is_some() {
         return Err(InvalidGrant.because("The connection has been revoked."));

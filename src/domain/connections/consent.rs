@@ -5,7 +5,8 @@ use time::Duration;
 use uuid::Uuid;
 
 use super::authorization::{self, Refusal, Request};
-use super::{Params, clients, redirects};
+use super::terms::Terms;
+use super::{Params, documents, redirects};
 use crate::domain::access::{Access, Ceiling, Connect, Permit};
 use crate::domain::accounts::users::User;
 use crate::domain::{Core, Error, OAuthCode, Result, audit};
@@ -49,7 +50,7 @@ pub async fn load(core: &Core, user: &User, id: Uuid, browser: &Token) -> Result
         return Err(Error::NotFound(gone.into()).into());
     };
     let params = Params::from_form(row.query.as_bytes());
-    let client = clients::find(core, authorization::client_id(&params)?).await?;
+    let client = documents::current(core, user, authorization::client_id(&params)?, params.get("redirect_uri")?).await?;
     let request = authorization::check(client, &row.issuer, &params)?;
     let state = match (row.decided_by, row.connection_id) {
         (None, _) => State::Open,
@@ -81,23 +82,32 @@ impl Consent {
         let destination = redirects::destination(&reply_to.uri);
 
         let mut tx = permit.begin(core).await?;
+        let terms = Terms::of(tx.conn(), permit.workspace).await?;
+        if !terms.admit(&client.id, &reply_to.uri) {
+            return Err(Error::Forbidden(format!(
+                "{} allows only chosen apps, and this is not one. An admin can add it in Settings → Remote MCP, as {}",
+                permit.workspace_name(),
+                if documents::is_document_url(&client.id) { client.id.clone() } else { redirects::site(&reply_to.uri) },
+            )));
+        }
         sqlx::query!("UPDATE clients SET expires_at = NULL WHERE id = $1 AND expires_at IS NOT NULL", client.id)
             .execute(tx.conn())
             .await?;
         sqlx::query!(
-            "INSERT INTO connections (workspace_id, id, user_id, client_id, client_name, destination, audience, access, ceiling,
-                                      created_at, refreshed_at)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $10)",
+            "INSERT INTO connections (workspace_id, id, user_id, client_id, client_name, redirect_uri, audience, access, ceiling,
+                                      created_at, refreshed_at, ends_at)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $10, $11)",
             permit.workspace,
             connection,
             permit.user,
             client.id,
             client.name,
-            destination,
+            reply_to.uri,
             audience,
             access.as_str(),
             ceiling.as_str(),
             now,
+            terms.end_for(now),
         )
         .execute(tx.conn())
         .await?;

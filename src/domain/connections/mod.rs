@@ -1,16 +1,23 @@
 //! The OAuth 2.1 authorization server's rules: clients, consent, tokens and revocation.
 
+pub mod assertions;
 pub mod authorization;
 pub mod clients;
 pub mod codes;
 pub mod consent;
+mod credentials;
+pub mod documents;
+pub mod events;
 pub mod listing;
 mod params;
 pub mod redirects;
 pub mod refresh;
 pub mod resources;
 pub mod revocation;
+pub mod terms;
+pub mod vendors;
 
+pub use credentials::Credentials;
 pub use params::Params;
 use time::Duration;
 

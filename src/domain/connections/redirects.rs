@@ -72,6 +72,21 @@ fn without_loopback_port(uri: &str) -> Option<(&str, &str)> {
     Some((host, tail.strip_prefix('/').unwrap_or(tail)))
 }
 
+/// Whether any program on the user's own computer could be listening there.
+pub fn is_local(uri: &str) -> bool {
+    !Url::parse(uri).is_ok_and(|url| url.scheme() == "https" && !is_loopback(&url))
+}
+
+/// Who receives what is sent to `uri`: a host, `localhost`, or a scheme such as `cursor://`.
+pub(super) fn site(uri: &str) -> String {
+    match Url::parse(uri) {
+        Ok(url) if !matches!(url.scheme(), "http" | "https") => format!("{}://", url.scheme()),
+        Ok(url) if is_loopback(&url) => "localhost".into(),
+        Ok(url) => url.host_str().unwrap_or_default().into(),
+        Err(_) => String::new(),
+    }
+}
+
 /// Where the user will be sent, in words for the consent page.
 pub fn destination(uri: &str) -> String {
     match Url::parse(uri) {

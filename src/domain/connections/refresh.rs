@@ -3,17 +3,19 @@
 //! A token's successor is a keyed hash of it and a stored salt, so a repeat gets the same successor
 //! although neither token is stored.
 
-use super::clients::{self, Credentials};
-use super::{IDLE_LIMIT, Params, Tokens, resources, revocation};
+use time::OffsetDateTime;
+use uuid::Uuid;
+
+use super::{Credentials, IDLE_LIMIT, Params, Tokens, events, resources, revocation};
 use crate::domain::OAuthCode::InvalidGrant;
 use crate::domain::access::Access;
-use crate::domain::{Core, Result};
+use crate::domain::{Core, Error, Result};
 use crate::infra::secrets::{Token, random};
 
 struct Refresh<'a> {
     token: Token,
     issuer_audience: &'a str,
-    resource: Option<String>,
+    params: &'a Params,
     /// RFC 6749 §6: a refresh may ask for less.
     at_most: Access,
 }
@@ -22,12 +24,21 @@ pub async fn refresh(core: &Core, issuer_audience: &str, credentials: &Credentia
     let request = Refresh {
         token: params.require("refresh_token")?.into(),
         issuer_audience,
-        resource: resources::requested(params)?,
+        params,
         at_most: params.get("scope")?.and_then(Access::from_scope).unwrap_or(Access::Operate),
     };
-    match rotate(core, &request, credentials).await? {
-        Some(tokens) => Ok(tokens),
-        None => examine(core, &request, credentials).await,
+    if credentials.assertion.is_none()
+        && let Some(tokens) = rotate(core, &request, Some(credentials)).await?
+    {
+        return Ok(tokens);
+    }
+    let Some(grant) = find(core, &request.token).await? else {
+        credentials.check_alone(core).await?;
+        return Err(unknown());
+    };
+    match examine(core, &request, credentials, &grant).await {
+        Err(error) => Err(events::refused(core, grant.id, "A refresh", error).await),
+        tokens => tokens,
     }
 }
 
@@ -36,7 +47,9 @@ fn successor(core: &Core, token: &Token, salt: &[u8]) -> Token {
 }
 
 /// The usual case, in one statement and one commit. `None` if anything about the request is unusual.
-async fn rotate(core: &Core, request: &Refresh<'_>, credentials: &Credentials) -> Result<Option<Tokens>> {
+/// `unproven` is the client's credentials, unless they have been checked already.
+async fn rotate(core: &Core, request: &Refresh<'_>, unproven: Option<&Credentials>) -> Result<Option<Tokens>> {
+    let Ok(resource) = resources::requested(request.params) else { return Ok(None) };
     let (now, salt) = (core.now(), random::<16>());
     let (access_token, refresh_token) = (Token::generate("at"), successor(core, &request.token, &salt));
     let rotated = sqlx::query!(
@@ -45,7 +58,7 @@ async fn rotate(core: &Core, request: &Refresh<'_>, credentials: &Credentials) -
                FROM refresh_tokens t, clients k
                WHERE t.hash = $1 AND c.id = t.connection_id AND c.generation = t.generation AND k.id = c.client_id
                  AND c.revoked_at IS NULL AND (c.ends_at IS NULL OR c.ends_at > $2) AND greatest(c.refreshed_at, c.last_used_at) > $3
-                 AND ($4::text IS NULL OR c.client_id = $4) AND (k.public OR k.secret_hash = $5)
+                 AND ($4::text IS NULL OR c.client_id = $4) AND ($13 OR k.public OR k.secret_hash = $5)
                  AND starts_with(c.audience, $6) AND ($7::text IS NULL OR c.audience = $7)
                RETURNING c.id, c.generation, c.access),
            refresh AS (INSERT INTO refresh_tokens SELECT $8, id, generation, $9, $2 FROM rotated)
@@ -54,15 +67,16 @@ async fn rotate(core: &Core, request: &Refresh<'_>, credentials: &Credentials) -
         request.token.hash(),
         now,
         now - IDLE_LIMIT,
-        credentials.client_id,
-        credentials.secret.as_ref().map(Token::hash),
+        unproven.and_then(|credentials| credentials.client_id.as_deref()),
+        unproven.and_then(|credentials| credentials.secret.as_ref()).map(Token::hash),
         request.issuer_audience,
-        request.resource,
+        resource,
         refresh_token.hash(),
         &salt[..],
         access_token.hash(),
         request.at_most == Access::Read,
         now + core.settings.access_token_ttl,
+        unproven.is_none(),
     );
     let Some(rotated) = rotated.fetch_optional(core.db.pool()).await? else { return Ok(None) };
     // Refusing now is like losing the reply: the client repeats its token later and gets this successor.
@@ -70,32 +84,56 @@ async fn rotate(core: &Core, request: &Refresh<'_>, credentials: &Credentials) -
     Ok(Some(Tokens { access_token, refresh_token, access: rotated.access }))
 }
 
-/// Finds out why a token did not rotate: a fault, an innocent repeat, or theft.
-async fn examine(core: &Core, request: &Refresh<'_>, credentials: &Credentials) -> Result<Tokens> {
-    let found = sqlx::query!(
+struct Grant {
+    id: Uuid,
+    workspace_id: Uuid,
+    client_id: String,
+    audience: String,
+    access: Access,
+    generation: i64,
+    used_generation: i64,
+    ended: bool,
+    presented_generation: i64,
+    rotated_at: Option<OffsetDateTime>,
+}
+
+async fn find(core: &Core, token: &Token) -> Result<Option<Grant>> {
+    let found = sqlx::query_as!(
+        Grant,
         r#"SELECT c.id, c.workspace_id, c.client_id, c.audience, c.access AS "access: Access", c.generation, c.used_generation,
-                  c.revoked_reason, c.ends_at, greatest(c.refreshed_at, c.last_used_at) AS "active_at!",
+                  (c.revoked_at IS NOT NULL OR c.ends_at <= $2 OR greatest(c.refreshed_at, c.last_used_at) <= $3) IS TRUE AS "ended!",
                   t.generation AS presented_generation, next.issued_at AS "rotated_at?"
            FROM refresh_tokens t JOIN connections c ON c.id = t.connection_id
            LEFT JOIN refresh_tokens next ON (next.connection_id, next.generation) = (t.connection_id, t.generation + 1)
            WHERE t.hash = $1"#,
-        request.token.hash(),
+        token.hash(),
+        core.now(),
+        core.now() - IDLE_LIMIT,
     );
-    let Some(grant) = found.fetch_optional(core.db.pool()).await? else {
-        clients::authenticate_alone(core, credentials).await?;
-        return Err(InvalidGrant.because("The refresh token is unknown or has expired."));
-    };
+    Ok(found.fetch_optional(core.db.pool()).await?)
+}
+
+fn unknown() -> Error {
+    InvalidGrant.because("The refresh token is unknown or has expired.")
+}
+
+/// Makes each check by itself, so as to name the fault.
+async fn examine(core: &Core, request: &Refresh<'_>, credentials: &Credentials, grant: &Grant) -> Result<Tokens> {
     core.rates.grants_by_connection.check(grant.id)?;
-    clients::authenticate(core, credentials, &grant.client_id).await?;
-    resources::check_bound(&grant.audience, request.issuer_audience, request.resource.as_deref())?;
-    let now = core.now();
-    if grant.revoked_reason.is_some()
-        || grant.ends_at.is_some_and(|end| end <= now)
-        || grant.active_at <= now - IDLE_LIMIT
-    {
+    credentials.prove(core, &grant.client_id).await?;
+    resources::check_bound(&grant.audience, request.issuer_audience, resources::requested(request.params)?.as_deref())?;
+    match rotate(core, request, None).await? {
+        Some(tokens) => Ok(tokens),
+        None => repeat(core, request, &find(core, &request.token).await?.ok_or_else(unknown)?).await,
+    }
+}
+
+/// The token is not the current one: an innocent repeat, or theft.
+async fn repeat(core: &Core, request: &Refresh<'_>, grant: &Grant) -> Result<Tokens> {
+    if grant.ended {
         return Err(InvalidGrant.because("The connection has ended. Connect again."));
     }
-
+    let now = core.now();
     let within_grace = grant.rotated_at.is_some_and(|at| now <= at + core.settings.refresh_grace);
     let reply_was_lost = grant.generation == grant.presented_generation + 1 && grant.used_generation < grant.generation;
     if !within_grace && !reply_was_lost {
@@ -124,5 +162,6 @@ async fn examine(core: &Core, request: &Refresh<'_>, credentials: &Credentials) 
     )
     .execute(core.db.pool())
     .await?;
+    events::note(core, grant.id, "The app repeated a refresh, as after a race or a lost reply, and got the same result.").await;
     Ok(tokens)
 }

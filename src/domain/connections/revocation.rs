@@ -3,16 +3,19 @@
 use serde_json::json;
 use uuid::Uuid;
 
-use super::clients::{self, Credentials};
+use super::Credentials;
 use crate::domain::access::{self, Actor, Administer, Connect, Origin, Permit, Via};
 use crate::domain::{Core, Error, Result, audit, work};
 use crate::infra::db::Tx;
 use crate::infra::secrets::Token;
 
+pub(in crate::domain) const TOO_OLD: &str = "The connection reached the workspace's maximum age.";
+
 #[derive(Debug, Clone, Copy)]
 pub enum Which<'a> {
     One(Uuid),
     OfMember(Uuid),
+    /// A client's id or name, in any letter case. Apps that register on every connect share only the name.
     OfClient(&'a str),
 }
 
@@ -36,6 +39,16 @@ pub async fn revoke(core: &Core, permit: &Permit<'_, Connect>, connection: Uuid)
     Ok(tx.commit().await?)
 }
 
+/// Returns how many were revoked.
+pub async fn revoke_all(core: &Core, permit: &Permit<'_, Administer>, which: Which<'_>) -> Result<usize> {
+    let whose = if matches!(which, Which::OfClient(_)) { "app" } else { "member" };
+    let why = format!("{} revoked all of this {whose}'s connections.", permit.name);
+    let mut tx = permit.begin_exclusive(core).await?;
+    let revoked = revoke_in(core, &mut tx, permit, which, &why).await?;
+    tx.commit().await?;
+    Ok(revoked)
+}
+
 /// RFC 7009. Either kind of token ends its whole connection; an unknown one is no error (§2.2).
 pub async fn revoke_token(core: &Core, credentials: &Credentials, token: &Token) -> Result<()> {
     let found = sqlx::query!(
@@ -46,9 +59,9 @@ pub async fn revoke_token(core: &Core, credentials: &Credentials, token: &Token)
         token.hash(),
     );
     let Some(row) = found.fetch_optional(core.db.pool()).await? else {
-        return clients::authenticate_alone(core, credentials).await;
+        return credentials.check_alone(core).await;
     };
-    clients::authenticate(core, credentials, &row.client_id).await?;
+    credentials.prove(core, &row.client_id).await?;
     let via = Via { id: row.id, client_id: row.client_id, client_name: row.client_name };
     let actor = Actor {
         workspace: row.workspace_id,
@@ -86,11 +99,12 @@ pub(in crate::domain) async fn revoke_in(
     let (id, member, client) = match which {
         Which::One(id) => (Some(id), None, None),
         Which::OfMember(member) => (None, Some(member), None),
-        Which::OfClient(client) => (None, None, Some(client)),
+        Which::OfClient(client) => (None, None, Some(client.trim())),
     };
     let revoked = sqlx::query!(
         "UPDATE connections c SET revoked_at = $5, revoked_reason = $6 FROM users u
-         WHERE c.workspace_id = $1 AND c.revoked_at IS NULL AND u.id = c.user_id AND (c.id = $2 OR c.user_id = $3 OR c.client_id = $4)
+         WHERE c.workspace_id = $1 AND c.revoked_at IS NULL AND u.id = c.user_id
+           AND (c.id = $2 OR c.user_id = $3 OR c.client_id = $4 OR lower(c.client_name) = lower($4))
          RETURNING c.id, c.client_id, c.client_name, u.email",
         actor.workspace,
         id,

@@ -13,8 +13,7 @@ pub fn relative_time(at: OffsetDateTime, now: OffsetDateTime) -> Safe<String> {
     let words = match unit.filter(|_| seconds.abs() >= 60) {
         None => "just now".to_owned(),
         Some((length, unit)) => {
-            let count = (seconds.abs() + 30) / length;
-            let span = format!("{count} {unit}{}", if count == 1 { "" } else { "s" });
+            let span = count(((seconds.abs() + 30) / length) as usize, unit);
             if seconds < 0 { format!("in {span}") } else { format!("{span} ago") }
         }
     };
@@ -39,4 +38,9 @@ pub fn link(path: &str, pairs: &[(&str, &str)]) -> String {
         query if query.is_empty() => path.to_owned(),
         query => format!("{path}?{query}"),
     }
+}
+
+/// Such as "1 device" or "3 devices".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -11,7 +11,7 @@ use crate::domain::access::{self, Access, Ceiling};
 use crate::domain::accounts::workspaces::{self, Membership};
 use crate::domain::connections::authorization::{self, Refusal};
 use crate::domain::connections::consent::{self, Choice, Consent};
-use crate::domain::connections::redirects;
+use crate::domain::connections::{documents, redirects, vendors};
 use crate::web::App;
 use crate::web::console::{Browser, Fields, PageError, PageResult, SignedIn, page, see_other};
 use crate::web::routes::Routes;
@@ -43,6 +43,10 @@ struct ConsentPage<'a> {
     id: Uuid,
     consent: &'a Consent,
     destination: String,
+    /// Set if a known vendor's own document names the app.
+    vendor: Option<&'static str>,
+    /// The site whose document describes the app.
+    publisher: Option<&'a str>,
     workspaces: Vec<Membership>,
 }
 
@@ -59,7 +63,10 @@ async fn render(app: &App, visitor: &SignedIn, id: Uuid) -> Result<Response, Pag
     let consent = consent::load(app, &visitor.user, id, &visitor.browser.id).await?;
     let workspaces = workspaces::of_user(app, visitor.user.id).await?;
     let destination = redirects::destination(&consent.request.reply_to.uri);
-    page(&ConsentPage { visitor, id, consent: &consent, destination, workspaces })
+    let client_id = &consent.request.client.id;
+    let vendor = vendors::of_document(client_id).map(|(vendor, _)| vendor.name);
+    let publisher = client_id.split('/').nth(2).filter(|_| documents::is_document_url(client_id));
+    page(&ConsentPage { visitor, id, consent: &consent, destination, vendor, publisher, workspaces })
 }
 
 words! {

@@ -9,10 +9,11 @@ use serde_json::{Map, Value};
 
 use super::MAX_BODY_BYTES;
 use super::error::OAuthError;
-use crate::domain::connections::Params;
-use crate::domain::connections::clients::Credentials;
+use crate::domain::connections::assertions::{self, Assertion};
+use crate::domain::connections::{Credentials, Params};
 use crate::domain::{OAuthCode, Result};
 use crate::infra::secrets::Token;
+use crate::web::arrival::Arrival;
 use crate::web::read_body;
 
 pub(super) struct ClientRequest {
@@ -32,7 +33,8 @@ impl<S: Sync> FromRequest<S> for ClientRequest {
         } else {
             Params::from_form(&body)
         };
-        Ok(Self { credentials: credentials(&parts.headers, &params)?, params })
+        let issuer = parts.extensions.get::<Arrival>().map_or("", |arrival| &arrival.origin.url);
+        Ok(Self { credentials: credentials(issuer, &parts.headers, &params)?, params })
     }
 }
 
@@ -49,7 +51,7 @@ fn from_json(body: &[u8]) -> Result<Params> {
 }
 
 /// RFC 6749 §2.3.1. Either place is accepted whichever was registered, and both at once if they agree.
-fn credentials(headers: &HeaderMap, params: &Params) -> Result<Credentials> {
+fn credentials(issuer: &str, headers: &HeaderMap, params: &Params) -> Result<Credentials> {
     let mut stated = Params(params.0.iter().filter(|(name, _)| name.starts_with("client_")).cloned().collect());
     if let Some((scheme, encoded)) = header_text(headers, header::AUTHORIZATION).trim().split_once(' ')
         && scheme.eq_ignore_ascii_case("basic")
@@ -58,7 +60,11 @@ fn credentials(headers: &HeaderMap, params: &Params) -> Result<Credentials> {
             basic(encoded).ok_or_else(|| OAuthCode::InvalidClient.because("The Basic credentials are malformed."))?;
         stated.0.extend([("client_id".into(), id), ("client_secret".into(), secret)]);
     }
+    if stated.get("client_assertion_type")?.is_some_and(|named| named != assertions::TYPE) {
+        return Err(OAuthCode::InvalidClient.because(format!("client_assertion_type must be {}.", assertions::TYPE)));
+    }
     Ok(Credentials {
+        assertion: stated.get("client_assertion")?.map(|jwt| Assertion { jwt: jwt.into(), issuer: issuer.to_owned() }),
         client_id: stated.get("client_id")?.map(str::to_owned),
         secret: stated.get("client_secret")?.map(Token::from),
     })

@@ -17,6 +17,7 @@ use super::arrival::Arrival;
 use super::origins::Origin;
 use super::routes::Routes;
 use crate::domain::access::{self, Access, Action, Caller, Permit};
+use crate::domain::connections::events;
 use crate::domain::{Core, Error, Result};
 use crate::mcp::{self, Call, Catalogue, Refusal, Site, ToolResult};
 
@@ -71,10 +72,24 @@ impl Catalogue for Tools {
 
     async fn call(&self, (caller, origin): &Self::Caller, call: Call<'_>) -> Result<ToolResult, Refusal> {
         let context = Context { core: &self.core, caller, origin: &origin.url, call: &call };
-        catalogue::run(&context).await.or_else(|error| match refusal(error) {
+        let error = match (catalogue::run(&context).await, caller.connection_id()) {
+            (Ok(result), _) => return Ok(result),
+            (Err(error @ (Error::NeedsOperateScope | Error::Forbidden(_))), Some(connection)) => {
+                events::refused(&self.core, connection, &format!("A call to {}", call.name), error).await
+            }
+            (Err(error), _) => error,
+        };
+        match refusal(error) {
             Ok(refusal) => Err(refusal),
             Err(message) => Ok(ToolResult::error(message)),
-        })
+        }
+    }
+
+    fn refused(&self, (caller, _): &Self::Caller, reason: &str) {
+        let (core, error) = (self.core.clone(), Error::Invalid(reason.to_owned()));
+        if let Some(connection) = caller.connection_id() {
+            self.core.background.spawn(async move { events::refused(&core, connection, "A request", error).await });
+        }
     }
 }
 
