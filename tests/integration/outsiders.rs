@@ -69,6 +69,8 @@ pub const ROUTES: &[(&str, Door, &str)] = &[
 
     ("GET /settings/remote-mcp", Role("viewer"), "cursor="),
     ("POST /settings/remote-mcp/{id}/revoke", Personal, "id=$connection"),
+    ("POST /settings/remote-mcp/revoke-all", Role("admin"), "client=Another+app"),
+    ("POST /settings/remote-mcp/terms", Role("admin"), "max_age_days=90&apps=chosen&vendor=claude&others=assistant.example"),
 ];
 
 #[derive(Clone, Copy, PartialEq)]

@@ -45,7 +45,8 @@ pub struct Client {
 impl Client {
     /// A public client with what we support of `metadata`. The rest is dropped: one odd field must not shut it out.
     pub(super) fn described_by(id: &str, metadata: &Value) -> Result<Self> {
-        let keys_url = strings_in(&metadata["jwks_uri"]).find(|url| url.starts_with("https://") && redirects::is_acceptable(url));
+        let keys_url =
+            strings_in(&metadata["jwks_uri"]).find(|url| url.starts_with("https://") && redirects::is_acceptable(url));
         Ok(Self {
             id: id.to_owned(),
             name: name_in(metadata),

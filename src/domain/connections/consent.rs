@@ -50,7 +50,8 @@ pub async fn load(core: &Core, user: &User, id: Uuid, browser: &Token) -> Result
         return Err(Error::NotFound(gone.into()).into());
     };
     let params = Params::from_form(row.query.as_bytes());
-    let client = documents::current(core, user, authorization::client_id(&params)?, params.get("redirect_uri")?).await?;
+    let client =
+        documents::current(core, user, authorization::client_id(&params)?, params.get("redirect_uri")?).await?;
     let request = authorization::check(client, &row.issuer, &params)?;
     let state = match (row.decided_by, row.connection_id) {
         (None, _) => State::Open,

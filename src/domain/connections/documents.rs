@@ -21,9 +21,9 @@ const MAX_URL_BYTES: usize = 1_000;
 
 /// An https URL with a path, and no user name, fragment or dot segment.
 pub fn is_document_url(id: &str) -> bool {
-    let has_dot_segment = id.split(['/', '?']).any(|segment| {
-        matches!(segment.to_ascii_lowercase().replace("%2e", ".").as_str(), "." | "..")
-    });
+    let has_dot_segment = id
+        .split(['/', '?'])
+        .any(|segment| matches!(segment.to_ascii_lowercase().replace("%2e", ".").as_str(), "." | ".."));
     id.len() <= MAX_URL_BYTES
         && id.starts_with("https://")
         && redirects::is_acceptable(id)

@@ -51,7 +51,12 @@ pub enum Life {
 }
 
 /// Newest first: the caller's own in any workspace that they are in, and for an admin everyone's in this one.
-pub async fn list(core: &Core, permit: &Permit<'_, Connect>, life: Life, page: &PageRequest) -> Result<Page<Connection>> {
+pub async fn list(
+    core: &Core,
+    permit: &Permit<'_, Connect>,
+    life: Life,
+    page: &PageRequest,
+) -> Result<Page<Connection>> {
     let rows = sqlx::query!(
         r#"SELECT c.id, c.workspace_id, w.name AS workspace_name, c.client_id, c.client_name, c.redirect_uri, c.user_id, u.email,
                   c.access AS "access: Access", c.ceiling AS "ceiling: Ceiling", c.created_at, c.last_used_at, c.generation,
@@ -76,12 +81,17 @@ pub async fn list(core: &Core, permit: &Permit<'_, Connect>, life: Life, page: &
             (row.last_used_at, "The app called Belayer.", 1),
             ((row.generation > 1).then_some(row.refreshed_at), "The app refreshed its tokens.", row.generation - 1),
             ((row.generation == 1).then_some(row.refreshed_at), "The app collected its tokens.", 1),
-            (Some(row.created_at), if row.generation == 0 { "Allowed, but the app has not collected its tokens." } else { "Allowed." }, 1),
+            (
+                Some(row.created_at),
+                if row.generation == 0 { "Allowed, but the app has not collected its tokens." } else { "Allowed." },
+                1,
+            ),
         ];
         let milestones = milestones.into_iter().filter_map(|(at, text, times)| {
             Some(Event { connection_id: row.id, text: text.into(), fault: false, times, at: at? })
         });
-        let mut events: Vec<Event> = recorded.iter().filter(|event| event.connection_id == row.id).cloned().chain(milestones).collect();
+        let mut events: Vec<Event> =
+            recorded.iter().filter(|event| event.connection_id == row.id).cloned().chain(milestones).collect();
         events.sort_by_key(|event| std::cmp::Reverse(event.at));
         Connection {
             id: row.id,

@@ -162,6 +162,11 @@ async fn repeat(core: &Core, request: &Refresh<'_>, grant: &Grant) -> Result<Tok
     )
     .execute(core.db.pool())
     .await?;
-    events::note(core, grant.id, "The app repeated a refresh, as after a race or a lost reply, and got the same result.").await;
+    events::note(
+        core,
+        grant.id,
+        "The app repeated a refresh, as after a race or a lost reply, and got the same result.",
+    )
+    .await;
     Ok(tokens)
 }

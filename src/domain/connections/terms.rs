@@ -37,7 +37,8 @@ impl Terms {
 
     pub(super) fn admit(&self, client_id: &str, redirect_uri: &str) -> bool {
         let (vendor, site) = (vendors::behind(client_id, redirect_uri), redirects::site(redirect_uri));
-        let names_it = |app: &String| app == client_id || *app == site || vendor.is_some_and(|vendor| vendor.key == app);
+        let names_it =
+            |app: &String| app == client_id || *app == site || vendor.is_some_and(|vendor| vendor.key == app);
         self.allowed_apps.as_ref().is_none_or(|apps| apps.iter().any(names_it))
     }
 
@@ -70,7 +71,8 @@ impl Terms {
 
 fn checked_app(typed: &str) -> Result<String> {
     let folded = text::fold(typed);
-    let host = || Url::parse(&format!("https://{folded}")).ok().filter(|_| folded.contains('.') || folded == "localhost");
+    let host =
+        || Url::parse(&format!("https://{folded}")).ok().filter(|_| folded.contains('.') || folded == "localhost");
     if let Some(vendor) = VENDORS.iter().find(|vendor| vendor.key == folded || text::fold(vendor.name) == folded) {
         Ok(vendor.key.into())
     } else if documents::is_document_url(typed) {
@@ -113,7 +115,9 @@ pub async fn set(core: &Core, permit: &Permit<'_, Administer>, terms: Terms) -> 
     let mut ended = 0;
     for connection in live {
         let why = match connection.ends_at {
-            _ if !terms.admit(&connection.client_id, &connection.redirect_uri) => "The workspace no longer allows this app.",
+            _ if !terms.admit(&connection.client_id, &connection.redirect_uri) => {
+                "The workspace no longer allows this app."
+            }
             Some(end) if end <= now => revocation::TOO_OLD,
             _ => continue,
         };

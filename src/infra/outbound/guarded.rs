@@ -121,7 +121,9 @@ mod tests {
         let reach = Reach { networks: Vec::new(), names: Arc::new(SystemNames), authorities: Some(Vec::new()) };
         let guarded = Guarded::new(reach).unwrap();
         let refusal = |url: &str| guarded.request(Method::GET, url).err();
-        for host in ["127.0.0.1", "2130706433", "0x7f.1", "0177.0.0.1", "[::1]", "[::ffff:7f00:1]", "a.example@10.0.0.1"] {
+        for host in
+            ["127.0.0.1", "2130706433", "0x7f.1", "0177.0.0.1", "[::1]", "[::ffff:7f00:1]", "a.example@10.0.0.1"]
+        {
             assert_eq!(refusal(&format!("https://{host}/client.json")), Some(NOT_PUBLIC), "{host}");
         }
         for url in ["http://app.example/", "http://1.1.1.1/", "file:///etc/hosts"] {

@@ -47,7 +47,8 @@ struct Query {
 async fn list(State(app): State<App>, member: Member, Fields(query): Fields<Query>) -> PageResult {
     let permit = member.permit()?;
     let live = listing::list(&app, &permit, Life::Live, &PageRequest::after(query.cursor)).await?;
-    let ended = listing::list(&app, &permit, Life::Ended, &PageRequest { limit: Some(10), cursor: query.ended }).await?;
+    let ended =
+        listing::list(&app, &permit, Life::Ended, &PageRequest { limit: Some(10), cursor: query.ended }).await?;
     page(&RemoteMcpPage {
         member: &member,
         origin: &member.visitor.browser.origin,

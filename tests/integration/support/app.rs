@@ -10,7 +10,7 @@ use belayer::infra::clock::Clock;
 
 use super::database::Database;
 use super::model::Model;
-use super::{Node, PASSWORD, Person, Program, SECRET_KEY, Settings, Value, json};
+use super::{Internet, Node, PASSWORD, Person, Program, SECRET_KEY, Settings, Value, json};
 
 /// Dereferences to its first [`Node`].
 pub struct App {
@@ -44,6 +44,13 @@ impl App {
         let model = Model::start().await;
         let endpoint = model.endpoint();
         (Self::with(move |settings| settings.domain.model = Some(endpoint.clone())).await, model)
+    }
+
+    /// With outside sites that the test sets up.
+    pub async fn with_internet() -> (Self, Internet) {
+        let internet = Internet::default();
+        let reach = internet.reach();
+        (Self::with(move |settings| settings.domain.reach = reach.clone()).await, internet)
     }
 
     /// With no users.

@@ -28,6 +28,7 @@ impl Settings {
             refresh_grace: Duration::from_mins(5),
             command_timeout: Duration::from_mins(10),
             rate_limits: true,
+            reach: super::Internet::default().reach(),
             model: None,
             model_limits: model::Limits { context_tokens: 100_000, output_tokens: 8192, patience: PATIENCE },
         };
