@@ -11,7 +11,7 @@ const ROOT = resolve(import.meta.dirname, "../../..");
 /** The path of one of Belayer's own programs. */
 export function built(name) {
   const path = resolve(ROOT, process.env.BELAYER_BIN_DIR || "target/debug", name);
-  assert.ok(existsSync(path), `${path} is missing: run \`cargo build\`, or set BELAYER_BIN_DIR`);
+  assert.ok(existsSync(path), `${path} is missing: run \`cargo build --bins --examples\`, or set BELAYER_BIN_DIR`);
   return path;
 }
 
@@ -19,6 +19,11 @@ export function built(name) {
 export function installed(name) {
   const candidates = process.env.PATH.split(delimiter).map((dir) => join(dir, name));
   return candidates.find(existsSync) ?? assert.fail(`${name} is not on PATH: install it`);
+}
+
+/** The path of a program from one of the packages in package.json. */
+export function packaged(name) {
+  return resolve(import.meta.dirname, "../node_modules/.bin", name);
 }
 
 /** A child process. It inherits only `PATH`, so that a developer's own settings never reach a test. */
