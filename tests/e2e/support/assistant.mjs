@@ -1,10 +1,18 @@
 import assert from "node:assert/strict";
 
-import { Client, StreamableHTTPClientTransport, UnauthorizedError } from "@modelcontextprotocol/client";
+import * as v2 from "@modelcontextprotocol/client";
+import { UnauthorizedError } from "@modelcontextprotocol/sdk/client/auth.js";
+import { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 
 import { defer, serveHttp } from "./lifetime.mjs";
 import { OAuthProvider } from "./oauth-provider.mjs";
 import { eventually } from "./waiting.mjs";
+
+export const SDK_V1 = { Client, StreamableHTTPClientTransport, UnauthorizedError };
+export const SDK_V2 = v2;
+
+const closingPage = (response) => response.end("You can close this page.");
 
 /** The official TypeScript client, given only the MCP URL. */
 export class Assistant {
@@ -16,19 +24,22 @@ export class Assistant {
   client;
   oauth;
   #t;
+  #sdk;
   #url;
   #options;
 
-  /** `metadata` adds to the registration; the other options go to the client. */
-  static async create(t, mcpUrl, { metadata, ...options } = {}) {
+  /** `metadata` adds to the registration, `onCallback` answers the browser, and the other options go to the client. */
+  static async create(t, mcpUrl, { sdk = SDK_V2, metadata, onCallback = closingPage, ...options } = {}) {
     const assistant = new Assistant();
     const origin = await serveHttp(t, (request, response) => {
       const url = new URL(request.url, origin);
-      if (url.pathname === "/callback") assistant.callback = url.searchParams;
-      response.end("You can close this page.");
+      if (url.pathname !== "/callback") return response.end();
+      assistant.callback = url.searchParams;
+      onCallback(response);
     });
     assistant.oauth = new OAuthProvider(`${origin}/callback`, { client_name: assistant.name, ...metadata });
     assistant.#t = t;
+    assistant.#sdk = sdk;
     assistant.#url = new URL(mcpUrl);
     assistant.#options = { versionNegotiation: { mode: "auto" }, ...options };
     return assistant;
@@ -37,7 +48,7 @@ export class Assistant {
   /** Is turned away, discovers and registers. Returns the address that it wants its user to open. */
   async beginAuthorization() {
     this.callback = undefined;
-    await assert.rejects(this.#open(), UnauthorizedError);
+    await assert.rejects(this.#open(), this.#sdk.UnauthorizedError);
     return this.oauth.authorizationUrl.href;
   }
 
@@ -45,7 +56,7 @@ export class Assistant {
   async finishAuthorization() {
     await eventually("the browser to come back from consent", () => this.callback);
     assert.equal(this.callback.get("state"), this.oauth.saved.state);
-    await this.#transport().finishAuth(this.callback);
+    await this.#transport().finishAuth(this.#sdk === SDK_V1 ? this.callback.get("code") : this.callback);
     await this.#open();
     // From now on the client checks each result against its tool's output schema.
     await this.client.listTools();
@@ -94,7 +105,7 @@ export class Assistant {
   }
 
   async #open() {
-    const client = new Client({ name: this.name, version: "1.0.0" }, this.#options);
+    const client = new this.#sdk.Client({ name: this.name, version: "1.0.0" }, this.#options);
     defer(this.#t, () => client.close());
     await client.connect(this.#transport());
     this.client = client;
@@ -106,6 +117,6 @@ export class Assistant {
       this.exchanges.push(`${init?.method ?? "GET"} ${new URL(url).pathname} ${response.status}`);
       return response;
     };
-    return new StreamableHTTPClientTransport(this.#url, { authProvider: this.oauth, fetch: recorded });
+    return new this.#sdk.StreamableHTTPClientTransport(this.#url, { authProvider: this.oauth, fetch: recorded });
   }
 }

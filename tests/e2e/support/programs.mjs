@@ -34,7 +34,7 @@ export class Program {
   exit;
   #child;
 
-  constructor(t, path, args, { env, cwd, input } = {}) {
+  constructor(t, path, args, { env, cwd, input, interactive } = {}) {
     this.name = [path, args[0]].join(" ");
     this.#child = spawn(path, args, { cwd, env: { PATH: process.env.PATH, ...env } });
     for (const stream of ["stdout", "stderr"]) {
@@ -43,11 +43,17 @@ export class Program {
     this.#child.on("error", (error) => (this.stderr += error.message));
     this.#child.on("close", (code, signal) => (this.exit = { code, signal }));
     // A program may end without reading its input.
-    this.#child.stdin.on("error", () => {}).end(input);
+    this.#child.stdin.on("error", () => {});
+    if (!interactive) this.#child.stdin.end(input);
     defer(t, async () => {
       await this.stop().finally(() => this.#child.kill("SIGKILL"));
       if (!t.passed && this.stderr) t.diagnostic(`${this.name} logged:\n${this.stderr.slice(-4000)}`);
     });
+  }
+
+  /** Types a line to an `interactive` program. */
+  tell(line) {
+    this.#child.stdin.write(`${line}\n`);
   }
 
   /** Waits for `pattern` on standard output, and returns the match. */

@@ -71,6 +71,15 @@ export class Server {
     return new Program(this.#t, installed(client), args, { env }).output();
   }
 
+  sql(statement) {
+    return this.postgres("psql", "--no-psqlrc", "--tuples-only", "--no-align", "--command", statement);
+  }
+
+  /** In place of a short lifetime, which a slow machine would outrun. */
+  expireAccessTokens() {
+    return this.sql("UPDATE access_tokens SET expires_at = now() - interval '1 second'");
+  }
+
   #run(args, input) {
     this.programs.push(new Program(this.#t, built("belayer"), args, { env: this.env, cwd: this.home, input }));
     return this.programs.at(-1);
