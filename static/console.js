@@ -10,6 +10,11 @@ for (const button of document.querySelectorAll("button[data-copy]")) {
   });
 }
 
+// The second half of a double click would send the form again, and drop the answer to the first.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target instanceof HTMLButtonElement && event.target.form) event.preventDefault();
+});
+
 /** @param {EventTarget | null} except A node whose own menu stays open. */
 function closeMenus(except) {
   for (const menu of document.querySelectorAll("details.menu[open]")) {

@@ -60,19 +60,35 @@ test("consent, in a browser", async (t) => {
     assert.equal(await connectionsOf("Denied"), 0);
   });
 
-  await t.test("a double click on Allow makes one connection, which works", async () => {
-    // The app is slow to answer the first click, so the second always lands on the consent page.
+  /** Clicks Allow, and again once the app has been reached but before it answers. */
+  async function allowTwice(assistant, secondClick) {
+    await page.goto(await assistant.beginAuthorization());
+    await page.getByRole("button", { name: "Allow" }).hover();
+    const click = async (options) => {
+      await page.mouse.down(options);
+      await page.mouse.up(options);
+    };
+    await click();
+    await eventually("the first click to reach the app", () => assistant.callback);
+    await click(secondClick);
+  }
+
+  await t.test("a double click on Allow goes straight to the app", async () => {
+    let waiting;
+    const assistant = await app("Double click", { onCallback: (response) => (waiting = response) });
+    await allowTwice(assistant, { clickCount: 2 });
+    await submit(page, () => waiting.end("Welcome back"));
+    assert.equal(owner.path, "/callback");
+    await assistant.finishAuthorization();
+    await assertIn(assistant);
+    assert.equal(await connectionsOf("Double click"), 1);
+  });
+
+  await t.test("a later second click, while the app is slow, offers the way back to it", async () => {
     let callbacks = 0;
     const assistant = await app("Clicked twice", { onCallback: (response) => (callbacks += 1) > 1 && response.end() });
-    await page.goto(await assistant.beginAuthorization());
-    const allow = page.getByRole("button", { name: "Allow" });
-    await allow.scrollIntoViewIfNeeded();
-    const { x, y, width, height } = await allow.boundingBox();
-    const click = () => page.mouse.click(x + width / 2, y + height / 2);
-    await click();
-    await eventually("the first click to reach the app", () => callbacks);
-    await submit(page, click);
-
+    await allowTwice(assistant);
+    await page.getByRole("heading", { name: "Already connected" }).waitFor();
     await review(page, "consent-twice");
     await submit(page, () => page.getByRole("link", { name: /^Return to/ }).click());
     await assistant.finishAuthorization();
@@ -120,23 +136,23 @@ test("consent, in a browser", async (t) => {
     const kept = await app("Kept");
     const id = site.publishClient("/kept.json", kept.oauth.clientMetadata);
     kept.oauth.clientMetadataUrl = id;
-    await kept.connect(owner);
+    await kept.connect(owner, { access: "read" });
     await server.expireAccessTokens();
-    await kept.refusal("get_device", { device: "no-such-computer" });
     const dropped = await (await app("Dropped")).connect(owner);
 
     await page.goto(`${server.url}/settings/remote-mcp`);
     await fill(page, { apps: "chosen", others: id });
     await submit(page, () => page.getByRole("button", { name: "Save" }).click());
     await assertIn(kept);
+    await assert.rejects(kept.call("run_command", { device: "front-desk", command: "hostname" }), UnauthorizedError);
     await assert.rejects(dropped.call("whoami"), UnauthorizedError);
 
     await page.goto(`${server.url}/settings/remote-mcp`);
-    const row = (name) => page.getByRole("listitem").filter({ hasText: name });
+    const row = (name) => page.getByRole("listitem").filter({ has: page.getByText(name, { exact: true }) });
     for (const name of ["Kept", "Dropped"]) await row(name).getByText("Recent events").click();
     await review(page, "remote-mcp-events");
-    assert.match(await row("Kept").innerText(), /get_device was refused.*expired access token/s);
-    assert.match(await row("Dropped").innerText(), /XXX/);
+    assert.match(await row("Kept").innerText(), /run_command was refused.*expired access token/s);
+    assert.match(await row("Dropped").innerText(), /no longer allows this app.*A refresh was refused/s);
   });
 
   assert.deepEqual(

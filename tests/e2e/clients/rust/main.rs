@@ -23,7 +23,8 @@ async fn main() -> Result<()> {
 
     let manager = oauth.into_authorization_manager().context("not authorized")?;
     let http = AuthClient::new(reqwest::Client::builder().build()?, manager);
-    let transport = StreamableHttpClientTransport::with_client(http, StreamableHttpClientTransportConfig::with_uri(url));
+    let transport =
+        StreamableHttpClientTransport::with_client(http, StreamableHttpClientTransportConfig::with_uri(url));
     let lifecycle = ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::V_2026_07_28] };
     let client = ().serve_with_lifecycle(transport, lifecycle).await?;
     let protocol = &client.peer_info().context("no server information")?.protocol_version;
