@@ -63,6 +63,8 @@ impl<C: Catalogue> Server<C> {
             ("tools/call", _) => return self.invocation(caller, revision, request).map(Action::Invoke),
             ("initialize", false) => listings.initialize(revision),
             ("ping", false) => Bytes::from_static(b"{}"),
+            // Some clients ask whatever the capabilities say, and drop a server that refuses.
+            ("prompts/list", false) => Bytes::from_static(br#"{"prompts":[]}"#),
             ("server/discover", true) => listings.discover.clone(),
             ("tools/list" | "resources/list" | "resources/templates/list", _) if has_cursor(&request.params) => {
                 return Err(Fault::invalid_params("The cursor is not valid: this list has only one page."));

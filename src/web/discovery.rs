@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::App;
 use super::arrival::Arrival;
+use super::origins::Origin;
 use super::routes::Routes;
 use crate::domain::access::Access;
 use crate::domain::connections::clients::AuthMethod;
@@ -15,11 +16,14 @@ use crate::infra::secrets::{base64url, sha256};
 use crate::mcp::SERVER_CARD_TYPE;
 
 const JSON: &str = "application/json";
+/// Describes the resource `/`. Without the slash it describes `/mcp`, for clients that drop the path when they look.
+pub(super) const BARE_ORIGIN_METADATA: &str = "/.well-known/oauth-protected-resource/";
 
 pub(super) fn routes() -> Routes {
     Routes::default()
         .get("/.well-known/oauth-protected-resource", resource)
         .get("/.well-known/oauth-protected-resource/mcp", resource)
+        .get(BARE_ORIGIN_METADATA, bare_origin)
         .get("/.well-known/oauth-authorization-server", issuer)
         // Some clients take the MCP URL for the issuer.
         .get("/.well-known/oauth-authorization-server/mcp", issuer)
@@ -32,28 +36,37 @@ fn scopes() -> Vec<&'static str> {
     Access::Operate.scope().split(' ').collect()
 }
 
-/// RFC 9728 §2.
 async fn resource(Arrival { origin, .. }: Arrival, request: HeaderMap) -> Response {
-    let metadata = json!({
-        "resource": origin.mcp_url,
+    document(&request, JSON, &resource_metadata(&origin, &origin.mcp_url))
+}
+
+async fn bare_origin(Arrival { origin, .. }: Arrival, request: HeaderMap) -> Response {
+    document(&request, JSON, &resource_metadata(&origin, &format!("{}/", origin.url)))
+}
+
+/// RFC 9728 §2. Clients insist that `resource` is the URL that they were given (§3.3).
+fn resource_metadata(origin: &Origin, resource: &str) -> Value {
+    json!({
+        "resource": resource,
         "resource_name": "Belayer",
         "authorization_servers": [origin.url],
         "scopes_supported": scopes(),
         "bearer_methods_supported": ["header"],
-    });
-    document(&request, JSON, &metadata)
+    })
 }
 
 /// RFC 8414 §2.
 async fn issuer(Arrival { origin, .. }: Arrival, request: HeaderMap) -> Response {
     let endpoint = |name: &str| format!("{}/oauth/{name}", origin.url);
+    // A refresh token is always issued, but some connectors use it only if this is listed (SEP-2207).
+    let scopes = [scopes(), vec!["offline_access"]].concat();
     let metadata = json!({
         "issuer": origin.url,
         "authorization_endpoint": endpoint("authorize"),
         "token_endpoint": endpoint("token"),
         "registration_endpoint": endpoint("register"),
         "revocation_endpoint": endpoint("revoke"),
-        "scopes_supported": scopes(),
+        "scopes_supported": scopes,
         "response_types_supported": ["code"],
         "response_modes_supported": ["query"],
         "grant_types_supported": super::oauth::GRANT_TYPES,

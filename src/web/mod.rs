@@ -70,7 +70,7 @@ pub fn router(core: Arc<Core>, settings: Settings) -> Router {
         .merge(tools::routes().router)
         .merge(gateway::routes().router)
         .merge(oauth::open_to_browsers(oauth::routes().router.merge(discovery::routes().router)))
-        .merge(console::router(&app))
+        .merge(console::router(&app).layer(middleware::from_fn_with_state(app.clone(), tools::catch_bare_origin)))
         .layer(middleware::from_fn_with_state(app.clone(), arrival::admit))
         .merge(health::routes().router)
         .with_state(app)

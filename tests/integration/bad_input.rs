@@ -18,7 +18,7 @@ fn cause(reply: &Reply) -> String {
         reply.json()["error"]["message"].str().into()
     } else if path.starts_with("/device/") {
         reply.json()["error"]["message"].str().into()
-    } else if ["/oauth/register", "/oauth/token", "/oauth/revoke"].contains(&path) {
+    } else if ["/register", "/token", "/revoke"].contains(&path.trim_start_matches("/oauth")) {
         format!("{}: {}", reply.json()["error"].str(), reply.json()["error_description"].str())
     } else {
         assert!(reply.header("content-type").starts_with("text/html"), "{reply:?}");

@@ -7,4 +7,5 @@ mod devices;
 mod oauth;
 mod outsiders;
 mod prompts;
+mod reported_failures;
 mod support;

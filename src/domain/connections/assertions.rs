@@ -26,7 +26,7 @@ pub struct Assertion {
 
 /// Only for a client that holds a grant, since this may fetch its keys.
 pub(super) async fn check(core: &Core, client: &Client, assertion: &Assertion) -> Result<()> {
-    let own = ["", "/", "/oauth/token", "/oauth/revoke"].map(|path| format!("{}{path}", assertion.issuer));
+    let own = ["", "/", "/token", "/oauth/token", "/oauth/revoke"].map(|path| format!("{}{path}", assertion.issuer));
     let audiences = own.each_ref().map(String::as_str);
     let expected = Expected { issuer: &client.id, audiences: &audiences, now: core.now(), leeway: LEEWAY };
     let verify = |keys: &Keys| keys.verify(assertion.jwt.expose(), &expected);

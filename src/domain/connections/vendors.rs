@@ -19,6 +19,22 @@ struct Document {
 }
 
 pub const VENDORS: &[Vendor] = &[
+    // Before ChatGPT, whose `*` would take "codex" for the id of a connector.
+    Vendor {
+        key: "codex",
+        name: "Codex",
+        documents: &[
+            Document {
+                url: "https://chatgpt.com/oauth/codex/client.json",
+                redirects: &["http://127.0.0.1/callback", "http://localhost/callback"],
+            },
+            Document {
+                url: "https://chatgpt.com/oauth/codex/*/client.json",
+                redirects: &["http://127.0.0.1/callback/*", "http://localhost/callback/*"],
+            },
+        ],
+        redirects: &[],
+    },
     Vendor {
         key: "chatgpt",
         name: "ChatGPT",
@@ -57,27 +73,45 @@ pub const VENDORS: &[Vendor] = &[
         name: "Grok",
         documents: &[Document {
             url: "https://grok.com/oauth/mcp-client.json",
-            redirects: &["https://grok.com/connectors-oauth-exchange-code/"],
+            redirects: &[
+                "https://grok.com/connectors-oauth-exchange-code/",
+                "https://console.x.ai/connectors-oauth-exchange-code/",
+            ],
         }],
         redirects: &[],
     },
     Vendor {
         key: "cursor",
         name: "Cursor",
-        documents: &[],
+        documents: &[Document {
+            url: "https://cursor.com/oauth/mcp-client.json",
+            redirects: &[
+                "https://www.cursor.com/agents/mcp/oauth/callback",
+                "https://www.cursor.com/bot/mcp/oauth/callback",
+                "https://grok.com/connectors-oauth-exchange-code/",
+                "http://localhost:8787/callback",
+                "http://127.0.0.1:8787/callback",
+            ],
+        }],
         redirects: &[
             "cursor://anysphere.cursor-mcp/oauth/callback",
-            "https://www.cursor.com/agents/mcp/oauth/callback",
+            "https://cursor.com/agents/mcp/oauth/callback",
             "http://localhost:8787/callback",
         ],
     },
     Vendor {
         key: "vscode",
         name: "Visual Studio Code",
-        documents: &[Document {
-            url: "https://vscode.dev/oauth/client-metadata.json",
-            redirects: &["http://127.0.0.1:33418/", "https://vscode.dev/redirect"],
-        }],
+        documents: &[
+            Document {
+                url: "https://vscode.dev/oauth/client-metadata.json",
+                redirects: &["http://127.0.0.1:33418/", "https://vscode.dev/redirect"],
+            },
+            Document {
+                url: "https://insiders.vscode.dev/oauth/client-metadata.json",
+                redirects: &["http://127.0.0.1:33418/", "https://insiders.vscode.dev/redirect"],
+            },
+        ],
         redirects: &["http://127.0.0.1:33418/"],
     },
 ];

@@ -75,7 +75,7 @@ async fn malformed_messages_get_their_codes_and_are_logged() {
 #[tokio::test]
 async fn a_clients_words_reach_the_log_short_and_escaped() {
     let endpoint = Endpoint::new();
-    endpoint.post(&[], rpc("prompts/list", json!({}))).await;
+    endpoint.post(&[], rpc("logging/setLevel", json!({}))).await;
     endpoint.post(&[], call(&format!("a\0\n{}", "b".repeat(5000)))).await;
     let expected = format!(r#"There is no tool "a\0\n{}…"."#, "b".repeat(97));
     assert_eq!(*endpoint.0.catalogue().refusals.lock().unwrap(), [expected]);

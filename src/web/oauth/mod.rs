@@ -23,6 +23,9 @@ pub(super) fn routes() -> Routes {
         .post("/oauth/register", register::register)
         .post("/oauth/token", token::grant)
         .post("/oauth/revoke", token::revoke)
+        // The defaults of MCP 2025-03-26, to which connectors fall back when discovery fails for them.
+        .post("/register", register::register)
+        .post("/token", token::grant)
         .refusing_with::<error::OAuthError>()
 }
 

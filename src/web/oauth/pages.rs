@@ -18,7 +18,12 @@ use crate::web::routes::Routes;
 use crate::words::words;
 
 pub fn routes() -> Routes {
-    Routes::default().get("/oauth/authorize", authorize).get("/oauth/consent", show).post("/oauth/consent", decide)
+    Routes::default()
+        .get("/oauth/authorize", authorize)
+        // The default of MCP 2025-03-26.
+        .get("/authorize", authorize)
+        .get("/oauth/consent", show)
+        .post("/oauth/consent", decide)
 }
 
 impl From<Refusal> for PageError {

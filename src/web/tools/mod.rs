@@ -10,10 +10,13 @@ use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::http::request::Parts;
+use axum::http::{Method, header};
+use axum::middleware::Next;
 use axum::response::Response;
 
 use super::App;
 use super::arrival::Arrival;
+use super::discovery::BARE_ORIGIN_METADATA;
 use super::origins::Origin;
 use super::routes::Routes;
 use crate::domain::access::{self, Access, Action, Caller, Permit};
@@ -27,8 +30,28 @@ pub(super) fn routes() -> Routes {
 }
 
 async fn handle(State(app): State<App>, Arrival { origin, .. }: Arrival, request: Request) -> Response {
+    serve(&app, &origin.resource_metadata_url, request).await
+}
+
+/// People also paste the address without `/mcp`. A browser only ever asks `/` for a page, so the rest is an assistant's.
+pub(super) async fn catch_bare_origin(
+    State(app): State<App>,
+    arrival: Arrival,
+    request: Request,
+    next: Next,
+) -> Response {
+    let accepted = request.headers().get(header::ACCEPT).and_then(|accepted| accepted.to_str().ok());
+    let wants_events = accepted.is_some_and(|accepted| accepted.contains("text/event-stream"));
+    let wants_page = matches!(*request.method(), Method::GET | Method::HEAD) && !wants_events;
+    if request.uri().path() != "/" || wants_page {
+        return next.run(request).await;
+    }
+    serve(&app, &format!("{}{BARE_ORIGIN_METADATA}", arrival.origin.url), request).await
+}
+
+async fn serve(app: &App, resource_metadata_url: &str, request: Request) -> Response {
     let site = Site {
-        resource_metadata_url: &origin.resource_metadata_url,
+        resource_metadata_url,
         scope: Access::Operate.scope(),
         allowed_origins: &app.0.settings.browser_origins,
     };
