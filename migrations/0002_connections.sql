@@ -8,8 +8,6 @@ CREATE TABLE clients (
     keys jsonb NOT NULL DEFAULT '[]',
     keys_url text,
     keys_tried_at timestamptz,
-    -- Whether that try succeeded.
-    keys_current boolean NOT NULL DEFAULT false,
     -- Set where the id is the URL of a metadata document.
     fetched_at timestamptz,
     -- Cleared by the first consent: apps replay their ids for ever.

@@ -42,6 +42,7 @@ words! {
         UnsupportedGrantType = "unsupported_grant_type",
         UnsupportedResponseType = "unsupported_response_type",
         AccessDenied = "access_denied",
+        TemporarilyUnavailable = "temporarily_unavailable",
         InvalidRedirectUri = "invalid_redirect_uri",
         InvalidClientMetadata = "invalid_client_metadata",
     }

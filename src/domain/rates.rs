@@ -26,6 +26,7 @@ rates! {
     authorizations_by_address: 1_000 at once, 600 a minute;
     passwords_by_address: 200 at once, 120 a minute;
     fetches_by_user: 60 at once, 30 a minute;
+    key_fetches_by_client: 30 at once, 6 a minute;
     grants_by_connection: 600 at once, 600 a minute;
     calls_by_connection: 1_000 at once, 6_000 a minute;
     events_by_connection: 60 at once, 30 a minute;

@@ -22,7 +22,7 @@ use axum::{Router, middleware};
 use ipnet::IpNet;
 
 use self::origins::Origins;
-use crate::domain::{Core, Error};
+use crate::domain::{Core, Error, OAuthCode};
 use crate::mcp;
 
 /// How long a client may take to send a request's body.
@@ -95,13 +95,15 @@ async fn read_body(body: Body, limit: usize) -> Result<Bytes, (StatusCode, Strin
 /// Gives `body` the status that goes with `error`, and says when to try again.
 fn refuse(error: &Error, body: impl IntoResponse) -> Response {
     let (status, retry_after) = match error {
+        Error::Unavailable | Error::OAuth(OAuthCode::TemporarilyUnavailable, _) => {
+            (StatusCode::SERVICE_UNAVAILABLE, Some(5))
+        }
         Error::Invalid(_) | Error::OAuth(..) => (StatusCode::BAD_REQUEST, None),
         Error::NotFound(_) => (StatusCode::NOT_FOUND, None),
         Error::Forbidden(_) | Error::NeedsOperateScope => (StatusCode::FORBIDDEN, None),
         Error::Conflict(_) => (StatusCode::CONFLICT, None),
         Error::Unauthenticated(_) => (StatusCode::UNAUTHORIZED, None),
         Error::RateLimited(wait) => (StatusCode::TOO_MANY_REQUESTS, Some(wait.as_secs() + 1)),
-        Error::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, Some(5)),
     };
     (status, retry_after.map(|seconds| [(header::RETRY_AFTER, seconds)]), body).into_response()
 }

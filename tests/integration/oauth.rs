@@ -1,4 +1,13 @@
-//! The plain OAuth flow, driven by an independent client.
+//! Grants: how connections begin, stay alive and end.
+
+mod authentication;
+mod console;
+mod documents;
+mod lifetimes;
+mod limits;
+mod model;
+mod rotation;
+mod site;
 
 use std::convert::Infallible;
 
@@ -7,8 +16,64 @@ use oauth2::{
     AuthUrl, AuthorizationCode, ClientId, ClientSecret, CsrfToken, HttpRequest, HttpResponse, PkceCodeChallenge,
     RedirectUrl, RequestTokenError, RevocationUrl, Scope, TokenResponse, TokenUrl,
 };
+use time::ext::NumericalDuration;
 
+use self::site::Site;
 use crate::support::*;
+
+const PAGE: &str = "/settings/remote-mcp";
+
+/// The authorization URL with another redirect.
+fn answering_at(assistant: &Assistant, redirect_uri: &str) -> String {
+    let pair = |uri| encode(&[("redirect_uri", uri)]);
+    assistant.authorize_url().replace(&pair(REDIRECT_URI), &pair(redirect_uri))
+}
+
+/// Allows the assistant, and returns its code.
+async fn code_for(person: &Person, assistant: &Assistant) -> String {
+    person.consent(&assistant.authorize_url(), "operate", "low").await.is(303).redirect_parameter("code").unwrap()
+}
+
+async fn connected(person: &Person, mut assistant: Assistant) -> Assistant {
+    assistant.keep(&assistant.exchange(&code_for(person, &assistant).await).await);
+    assistant
+}
+
+/// An assistant that presents this id, and has no tokens yet.
+async fn known_as(node: &Node, client_id: &str) -> Assistant {
+    let mut assistant = Assistant::register(node).await;
+    assistant.client_id = client_id.into();
+    assistant
+}
+
+/// The same connection, holding the tokens of one more refresh.
+async fn refreshed(assistant: &Assistant) -> Assistant {
+    let mut next = assistant.clone();
+    next.keep(&assistant.refresh().await);
+    next
+}
+
+async fn whoami(assistant: &Assistant) -> Reply {
+    assistant.attempt("whoami", json!({})).await
+}
+
+/// Settings → Remote MCP for the owner, who signs in again if much time has passed.
+async fn owners_page(app: &App) -> Reply {
+    if !app.owner().is_signed_in().await {
+        app.owner().sign_in(&app.owner().email, PASSWORD).await.is(303);
+    }
+    app.owner().get(PAGE).await
+}
+
+#[track_caller]
+fn assert_refused(reply: &Reply, error: &str, cause: &str) {
+    let status = match error {
+        "invalid_client" => 401,
+        "temporarily_unavailable" => 503,
+        _ => 400,
+    };
+    assert_eq!(reply.is(status).says(cause).json()["error"], error);
+}
 
 #[tokio::test]
 async fn an_independent_client_connects_refreshes_and_revokes() {

@@ -15,7 +15,6 @@ const LEEWAY: Duration = Duration::minutes(1);
 const MAX_LIFETIME: Duration = Duration::days(1);
 /// After this, keys are fetched again, so that a withdrawn one stops working.
 const KEYS_FRESH_FOR: Duration = Duration::hours(1);
-const REFETCH_AFTER: Duration = Duration::seconds(30);
 
 #[derive(Debug)]
 pub struct Assertion {
@@ -34,14 +33,23 @@ pub(super) async fn check(core: &Core, client: &Client, assertion: &Assertion) -
     let mut verified = verify(&client.keys);
     let unknown = verified == Err(Fault::UnknownKey);
     match &client.keys_url {
-        Some(url) => match refetch(core, client, url, if unknown { REFETCH_AFTER } else { KEYS_FRESH_FOR }).await? {
-            Some(keys) => verified = verify(&keys),
-            // It could have left the assertion out, so an outage must not count against it.
-            None if unknown && client.public => return Ok(()),
-            // `invalid_client` would make it throw its tokens away.
-            None if unknown => return Err(Error::Unavailable),
-            None => {}
-        },
+        Some(url) => {
+            let fetched = match keys_are_due(core, client, unknown).await? {
+                true => fetch_keys(core, client, url).await?,
+                false => Err("it has been asked too often".into()),
+            };
+            match fetched {
+                Ok(keys) => verified = verify(&keys),
+                Err(_) if !unknown => {}
+                // It could have left the assertion out, so an outage must not count against it.
+                Err(_) if client.public => return Ok(()),
+                // `invalid_client` would make it throw its tokens away.
+                Err(cause) => {
+                    let cause = format!("Belayer cannot read the app's keys at {url}: {cause}. Try again in a moment.");
+                    return Err(OAuthCode::TemporarilyUnavailable.because(cause));
+                }
+            }
+        }
         None if client.public && !client.has_keys() => return Ok(()),
         None => {}
     }
@@ -65,31 +73,37 @@ async fn spend(core: &Core, client: &Client, claims: &Value) -> Result<()> {
     }
 }
 
-/// The client's keys as last fetched, fetching them now unless that was tried within `pause`.
-/// `None` if the last try failed or is still under way.
-async fn refetch(core: &Core, client: &Client, url: &str, pause: Duration) -> Result<Option<Keys>> {
-    let now = core.now();
-    let state = sqlx::query!(
-        r#"WITH claimed AS (UPDATE clients SET keys_tried_at = $2, keys_current = false
-                            WHERE id = $1 AND (keys_tried_at IS NULL OR keys_tried_at <= $3) RETURNING id)
-           SELECT EXISTS (SELECT FROM claimed) AS "claimed!", keys_current, keys AS "keys: Json<Keys>" FROM clients WHERE id = $1"#,
-        client.id,
-        now,
-        now - pause,
-    );
-    let state = state.fetch_one(core.db.pool()).await?;
-    if !state.claimed {
-        return Ok(state.keys_current.then_some(state.keys.0));
+/// An unknown key may be a new one, so each such request looks. Otherwise one request an hour does.
+async fn keys_are_due(core: &Core, client: &Client, unknown: bool) -> Result<bool> {
+    if unknown {
+        return Ok(core.rates.key_fetches_by_client.check(&client.id).is_ok());
     }
-    let keys = match core.guarded.fetch_json(url).await.map(|set| Keys::from_set(&set)) {
-        Ok(keys) if !keys.is_empty() => keys,
+    let claim = sqlx::query!(
+        "UPDATE clients SET keys_tried_at = $2 WHERE id = $1 AND (keys_tried_at IS NULL OR keys_tried_at <= $3)",
+        client.id,
+        core.now(),
+        core.now() - KEYS_FRESH_FOR,
+    );
+    Ok(claim.execute(core.db.pool()).await?.rows_affected() == 1)
+}
+
+/// The keys that the client publishes now, or why they are not known.
+async fn fetch_keys(core: &Core, client: &Client, url: &str) -> Result<Result<Keys, String>> {
+    let keys = match core.guarded.fetch_json(url).await {
+        Ok(set) if set["keys"].is_array() => Keys::from_set(&set),
         failed => {
-            tracing::info!(client = client.id, cause = failed.err(), "cannot fetch a client's keys");
-            return Ok(None);
+            let cause = failed.err().unwrap_or_else(|| "it is not a key set".into());
+            tracing::info!(client = client.id, cause, "cannot fetch a client's keys");
+            return Ok(Err(cause));
         }
     };
-    sqlx::query!("UPDATE clients SET keys = $2, keys_current = true WHERE id = $1", client.id, Json(&keys) as _)
-        .execute(core.db.pool())
-        .await?;
-    Ok(Some(keys))
+    sqlx::query!(
+        "UPDATE clients SET keys = $2, keys_tried_at = $3 WHERE id = $1",
+        client.id,
+        Json(&keys) as _,
+        core.now()
+    )
+    .execute(core.db.pool())
+    .await?;
+    Ok(Ok(keys))
 }

@@ -40,10 +40,11 @@ pub async fn exchange(
         return Err(InvalidGrant.because("The code is unknown or has expired."));
     };
     let redeemed = async {
+        let original = Params::from_form(grant.query.as_bytes());
+        // First, so that someone who only saw the code can neither use up the connection's rate nor make us fetch keys.
+        check_verifier(&original, params)?;
         core.rates.grants_by_connection.check(grant.id)?;
         credentials.prove(core, &grant.client_id).await?;
-        let original = Params::from_form(grant.query.as_bytes());
-        check_verifier(&original, params)?;
         check_redirect(&original, params)?;
         resources::check_bound(&grant.audience, issuer_audience, resources::requested(params)?.as_deref())?;
         redeem(core, &grant, &code_hash).await

@@ -35,12 +35,15 @@ pub struct Connection {
     pub ended_because: Option<String>,
     /// Newest first.
     pub events: Vec<Event>,
+    /// When it last called or got tokens.
+    #[serde(skip)]
+    worked_at: OffsetDateTime,
 }
 
 impl Connection {
     /// The latest refusal, unless the connection has worked since.
     pub fn trouble(&self) -> Option<&Event> {
-        self.events.iter().find(|event| event.fault).filter(|event| Some(event.at) >= self.last_used_at)
+        self.events.iter().find(|event| event.fault).filter(|event| event.at >= self.worked_at)
     }
 }
 
@@ -109,6 +112,7 @@ pub async fn list(
             ends_at: row.ends_at,
             ended_because: row.revoked_reason,
             events,
+            worked_at: row.last_used_at.map_or(row.refreshed_at, |at| at.max(row.refreshed_at)),
         }
     });
     page.page(connections.collect(), |_| 0, |connection| connection.id)

@@ -153,12 +153,14 @@ async fn repeat(core: &Core, request: &Refresh<'_>, grant: &Grant) -> Result<Tok
     let tokens =
         Tokens { access_token: Token::generate("at"), refresh_token, access: grant.access.min(request.at_most) };
     sqlx::query!(
-        "INSERT INTO access_tokens VALUES ($1, $2, $3, $4, $5)",
+        "WITH active AS (UPDATE connections SET refreshed_at = $6 WHERE id = $2)
+         INSERT INTO access_tokens VALUES ($1, $2, $3, $4, $5)",
         tokens.access_token.hash(),
         grant.id,
         grant.generation,
         tokens.access.as_str(),
         now + core.settings.access_token_ttl,
+        now,
     )
     .execute(core.db.pool())
     .await?;

@@ -21,7 +21,7 @@ const MAX_APPS: usize = 100;
 pub struct Terms {
     /// A connection ends this long after its consent, however much it is used.
     pub max_age_days: Option<i32>,
-    /// `None` admits any. Each is a vendor's key, a client id, or the site that a redirect leads to.
+    /// `None` admits any. Each is a vendor's key, a client id, a redirect, or the site that one leads to.
     pub allowed_apps: Option<Vec<String>>,
 }
 
@@ -37,8 +37,9 @@ impl Terms {
 
     pub(super) fn admit(&self, client_id: &str, redirect_uri: &str) -> bool {
         let (vendor, site) = (vendors::behind(client_id, redirect_uri), redirects::site(redirect_uri));
-        let names_it =
-            |app: &String| app == client_id || *app == site || vendor.is_some_and(|vendor| vendor.key == app);
+        // A URL with a path could be a client id or a redirect, and people paste both.
+        let names = [client_id, redirect_uri, &site];
+        let names_it = |app: &String| names.contains(&app.as_str()) || vendor.is_some_and(|vendor| vendor.key == app);
         self.allowed_apps.as_ref().is_none_or(|apps| apps.iter().any(names_it))
     }
 
