@@ -2,6 +2,7 @@
 
 mod admin;
 mod arguments;
+mod doctor;
 mod installation;
 pub mod node;
 mod own_runner;
@@ -22,6 +23,8 @@ enum Command {
     Serve(Box<serve::Serve>),
     /// Manage users, workspaces and devices, whether or not a server is running
     Admin(Box<admin::Admin>),
+    /// Check an address as a connector would, and name what is wrong
+    Doctor(doctor::Doctor),
     /// The runner that `serve --enroll-self` starts
     #[command(subcommand, hide = true)]
     Runner(runner::Command),
@@ -31,6 +34,7 @@ pub fn main() -> ExitCode {
     let finished = match arguments::parse() {
         Ok(Command::Serve(serve)) => block_on("warn,belayer=info", serve.run()),
         Ok(Command::Admin(admin)) => block_on("error", admin.run()),
+        Ok(Command::Doctor(doctor)) => block_on("off", doctor.run()),
         Ok(Command::Runner(command)) => return runner::main(command),
         Err(error) => Err(error),
     };

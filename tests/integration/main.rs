@@ -4,6 +4,7 @@ mod accounts;
 mod bad_input;
 mod commands;
 mod devices;
+mod doctor;
 mod oauth;
 mod outsiders;
 mod prompts;

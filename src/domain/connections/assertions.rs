@@ -10,7 +10,7 @@ use crate::infra::jwt::{self, Expected, Fault, Keys};
 use crate::infra::secrets::Token;
 
 pub const TYPE: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
-const LEEWAY: Duration = Duration::minutes(1);
+pub const LEEWAY: Duration = Duration::minutes(1);
 /// Its id must be remembered for as long.
 const MAX_LIFETIME: Duration = Duration::days(1);
 /// After this, keys are fetched again, so that a withdrawn one stops working.

@@ -12,7 +12,7 @@ const SPECIAL: &str = "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.
 /// Azure's host agent, the one cloud service of its kind outside the ranges above.
 const AZURE_WIRE_SERVER: Ipv4Addr = Ipv4Addr::new(168, 63, 129, 16);
 
-pub(super) fn is_public(address: IpAddr) -> bool {
+pub fn is_public(address: IpAddr) -> bool {
     static RANGES: LazyLock<Vec<IpNet>> =
         LazyLock::new(|| SPECIAL.split(' ').map(|range| range.parse().expect("a range")).collect());
     match address.to_canonical() {

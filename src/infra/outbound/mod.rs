@@ -5,6 +5,7 @@ mod guarded;
 
 use std::time::Duration;
 
+pub use addresses::is_public;
 pub use guarded::{Guarded, Reach, SystemNames};
 
 fn builder() -> reqwest::ClientBuilder {
