@@ -1,5 +1,6 @@
 //! The documents that lead a client from the MCP URL to everything else.
 
+use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -30,6 +31,13 @@ pub(super) fn routes() -> Routes {
         .get("/mcp/server-card", server_card)
         .get("/.well-known/mcp/server-card.json", server_card)
         .get("/.well-known/ai-catalog.json", ai_catalog)
+        .get("/.well-known/{*other}", missing)
+}
+
+/// Clients try several addresses in turn. One in a browser can tell a 404 from an outage only if CORS lets it.
+async fn missing() -> (StatusCode, Json<Value>) {
+    let cause = "There is no such document. Begin at /.well-known/oauth-protected-resource/mcp.";
+    (StatusCode::NOT_FOUND, Json(json!({"error": "not_found", "error_description": cause})))
 }
 
 fn scopes() -> Vec<&'static str> {

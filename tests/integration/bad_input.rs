@@ -18,7 +18,9 @@ fn cause(reply: &Reply) -> String {
         reply.json()["error"]["message"].str().into()
     } else if path.starts_with("/device/") {
         reply.json()["error"]["message"].str().into()
-    } else if ["/register", "/token", "/revoke"].contains(&path.trim_start_matches("/oauth")) {
+    } else if ["/register", "/token", "/revoke"].contains(&path.trim_start_matches("/oauth"))
+        || path.starts_with("/.well-known/")
+    {
         format!("{}: {}", reply.json()["error"].str(), reply.json()["error_description"].str())
     } else {
         assert!(reply.header("content-type").starts_with("text/html"), "{reply:?}");

@@ -3,6 +3,7 @@
 mod accounts;
 mod bad_input;
 mod commands;
+mod connectors;
 mod devices;
 mod doctor;
 mod oauth;

@@ -38,6 +38,7 @@ pub const ROUTES: &[(&str, Door, &str)] = &[
     ("GET /.well-known/oauth-protected-resource", Open(200), ""),
     ("GET /.well-known/oauth-protected-resource/", Open(200), ""),
     ("GET /.well-known/oauth-protected-resource/mcp", Open(200), ""),
+    ("GET /.well-known/{*other}", Open(404), "other=openid-configuration"),
     ("GET /mcp/server-card", Open(200), ""),
     ("ANY /mcp", Mcp, r#"{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}"#),
     ("ANY /mcp/", Mcp, r#"{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}"#),

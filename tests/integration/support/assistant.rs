@@ -29,10 +29,14 @@ impl Assistant {
     pub async fn register(node: &Node) -> Self {
         let metadata =
             json!({"client_name": CLIENT_NAME, "redirect_uris": [REDIRECT_URI], "token_endpoint_auth_method": "none"});
-        let client_id =
-            node.post("/oauth/register").json(&metadata).fetch().await.is(201).json()["client_id"].str().into();
+        let client = node.post("/oauth/register").json(&metadata).fetch().await.is(201).json();
+        Self::known_as(node, client["client_id"].str())
+    }
+
+    /// With an id that it already has, and no tokens yet.
+    pub fn known_as(node: &Node, client_id: &str) -> Self {
         let (access_token, refresh_token, tools) = Default::default();
-        Self { client_id, access_token, refresh_token, node: node.clone(), tools }
+        Self { client_id: client_id.into(), access_token, refresh_token, node: node.clone(), tools }
     }
 
     pub(super) async fn connect(person: &Person, access: &str, ceiling: &str) -> Self {
