@@ -45,6 +45,7 @@ CREATE INDEX ON spent_proofs (expires_at);
 CREATE TABLE workspaces (
     id uuid PRIMARY KEY,
     name text NOT NULL,
+    run_low_unasked boolean NOT NULL DEFAULT false,
     connection_max_risk text NOT NULL DEFAULT 'high',
     connection_max_response text NOT NULL DEFAULT 'session',
     connection_max_age_days integer,

@@ -19,6 +19,8 @@ CREATE TABLE devices (
     name text NOT NULL,
     name_key text COLLATE "C" NOT NULL,
     tags text[] NOT NULL,
+    -- No allow rule applies on a locked device.
+    locked boolean NOT NULL DEFAULT false,
     hostname text,
     hostname_key text COLLATE "C",
     last_user text,
@@ -139,6 +141,8 @@ CREATE TABLE approvals (
     message text,
     decided_at timestamptz,
     decided_by text,
+    -- For a rule's decision, the decider is its author.
+    by_rule boolean NOT NULL DEFAULT false,
     decider_user uuid,
     decider_connection uuid,
     claim_nonce uuid,
@@ -176,3 +180,29 @@ CREATE TABLE questions (
 CREATE INDEX ON questions (workspace_id, turn_id);
 CREATE INDEX ON questions (workspace_id, requested_at, id) WHERE status = 'pending';
 CREATE INDEX ON questions (workspace_id, session_id, requested_at, id) WHERE status = 'pending';
+
+CREATE TABLE rules (
+    workspace_id uuid NOT NULL REFERENCES workspaces ON DELETE CASCADE,
+    id uuid NOT NULL,
+    effect text NOT NULL,
+    matching text NOT NULL,
+    tool text NOT NULL,
+    text text NOT NULL,
+    -- These two are set for a rule that a response made, which covers one exact action.
+    directory text,
+    fingerprint bytea,
+    scope text NOT NULL,
+    device_id uuid,
+    session_id uuid,
+    author text NOT NULL,
+    author_user uuid,
+    author_connection uuid,
+    created_at timestamptz NOT NULL,
+    expires_at timestamptz,
+    PRIMARY KEY (workspace_id, id),
+    FOREIGN KEY (workspace_id, device_id) REFERENCES devices (workspace_id, id) ON DELETE CASCADE,
+    FOREIGN KEY (workspace_id, session_id) REFERENCES sessions ON DELETE CASCADE
+);
+CREATE INDEX ON rules (workspace_id, fingerprint, session_id);
+CREATE INDEX ON rules (workspace_id, session_id) WHERE session_id IS NOT NULL;
+CREATE INDEX ON rules (expires_at) WHERE expires_at IS NOT NULL;

@@ -6,6 +6,7 @@ mod doctor;
 mod installation;
 pub mod node;
 mod own_runner;
+mod risk;
 mod serve;
 
 use std::io::Write;
@@ -25,6 +26,8 @@ enum Command {
     Admin(Box<admin::Admin>),
     /// Check an address as a connector would, and name what is wrong
     Doctor(doctor::Doctor),
+    /// Rate commands without running them: one JSON string a line in, one rating a line out
+    Risk(risk::Risk),
     /// The runner that `serve --enroll-self` starts
     #[command(subcommand, hide = true)]
     Runner(runner::Command),
@@ -35,6 +38,7 @@ pub fn main() -> ExitCode {
         Ok(Command::Serve(serve)) => block_on("warn,belayer=info", serve.run()),
         Ok(Command::Admin(admin)) => block_on("error", admin.run()),
         Ok(Command::Doctor(doctor)) => block_on("off", doctor.run()),
+        Ok(Command::Risk(risk)) => risk.run(),
         Ok(Command::Runner(command)) => return runner::main(command),
         Err(error) => Err(error),
     };

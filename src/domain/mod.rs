@@ -10,6 +10,7 @@ pub mod model;
 mod once;
 pub mod paging;
 pub mod plans;
+pub mod policy;
 mod rates;
 pub mod upkeep;
 pub mod work;

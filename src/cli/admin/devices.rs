@@ -6,7 +6,7 @@ use serde_json::json;
 use time::format_description::well_known::Rfc3339;
 
 use super::{InWorkspace, print, print_pages};
-use crate::cli::arguments::lifetime;
+use crate::cli::arguments::{lifetime, switch};
 use crate::domain::Core;
 use crate::domain::devices::directory::{self, Filter};
 use crate::domain::devices::enrollment::{self, Terms};
@@ -30,6 +30,24 @@ pub enum Command {
     },
     /// List a workspace's devices
     ListDevices(InWorkspace),
+    /// Rename, tag or lock a device
+    #[command(group = clap::ArgGroup::new("change").args(["name", "tags", "locked"]).required(true).multiple(true))]
+    SetDevice {
+        #[command(flatten)]
+        within: InWorkspace,
+        /// A machine id, a hostname or a unique name
+        #[arg(long)]
+        device: String,
+        /// Its new name
+        #[arg(long)]
+        name: Option<String>,
+        /// All its tags, with commas
+        #[arg(long)]
+        tags: Option<String>,
+        /// No allow rule applies on a locked device
+        #[arg(long, value_name = "on|off", value_parser = switch)]
+        locked: Option<bool>,
+    },
     /// Remove a device. Its sessions stay readable
     RemoveDevice {
         #[command(flatten)]
@@ -54,6 +72,11 @@ impl Command {
                 let operator = within.operator(core).await?;
                 print_pages(async |page| directory::list(core, &operator.permit()?, &Filter::default(), page).await)
                     .await
+            }
+            Self::SetDevice { within, device, name, tags, locked } => {
+                let change = management::Change { name: name.as_deref(), tags: tags.as_deref(), locked };
+                let changed = management::change(core, &within.operator(core).await?.permit()?, &device, change).await?;
+                print(&json!({"machineId": changed}))
             }
             Self::RemoveDevice { within, device } => {
                 let removed = management::remove(core, &within.operator(core).await?.permit()?, &device).await?;

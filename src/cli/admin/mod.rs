@@ -3,6 +3,7 @@
 mod connections;
 mod devices;
 mod people;
+mod policy;
 
 use uuid::Uuid;
 
@@ -30,6 +31,8 @@ enum Command {
     Devices(devices::Command),
     #[command(flatten)]
     Connections(connections::Command),
+    #[command(flatten)]
+    Policy(policy::Command),
 }
 
 impl Admin {
@@ -38,6 +41,7 @@ impl Admin {
             Command::People(command) => command.run(core).await,
             Command::Devices(command) => command.run(core).await,
             Command::Connections(command) => command.run(core).await,
+            Command::Policy(command) => command.run(core).await,
         };
         self.storage.with_core(Tenure::Join, self.behaviour.settings()?, run).await
     }

@@ -55,11 +55,14 @@ impl Limits {
         }
     }
 
-    /// The one place that says who may answer what.
-    pub fn allowed_responses(self, level: Level) -> Vec<Response> {
+    /// The one place that says who may answer what. A wider response makes a rule, which would count for nothing
+    /// on a `locked` device.
+    pub fn allowed_responses(self, level: Level, locked: bool) -> Vec<Response> {
         let widest = match level {
             _ if Ceiling::from(level) > self.risk => Response::Deny,
-            _ => Response::Once,
+            Level::Critical => Response::Once,
+            _ if locked => Response::Once,
+            _ => Response::Workspace,
         };
         Response::ALL
             .iter()
@@ -74,6 +77,6 @@ impl Limits {
     }
 
     pub fn may_approve(self, level: Level) -> bool {
-        self.allowed_responses(level).contains(&Response::Once)
+        self.allowed_responses(level, false).contains(&Response::Once)
     }
 }

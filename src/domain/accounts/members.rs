@@ -6,6 +6,7 @@ use uuid::Uuid;
 use super::users::User;
 use crate::domain::access::{Actor, Administer, Caller, Ceiling, Own, Permit, Response, Role};
 use crate::domain::connections::revocation::{self, Which};
+use crate::domain::policy::rules;
 use crate::domain::{Core, Error, Result, audit, devices, work};
 use crate::infra::db::Tx;
 
@@ -105,6 +106,7 @@ pub async fn remove(core: &Core, permit: &Permit<'_, Administer>, user: Uuid) ->
     revocation::revoke_in(core, &mut tx, permit, Which::OfMember(user), &why).await?;
     work::end_all(core, &mut tx, permit, work::Whose::Member(user), &why).await?;
     devices::enrollment::withdraw_all_of(&mut tx, permit.workspace, user).await?;
+    rules::remove_all(core, &mut tx, permit, rules::Which::OfMember(user), Some(&why)).await?;
     audit::record(core, &mut tx, permit, "member.removed", json!({"member": email})).await?;
     tx.wake(user);
     Ok(tx.commit().await?)

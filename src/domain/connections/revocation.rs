@@ -5,6 +5,7 @@ use uuid::Uuid;
 
 use super::Credentials;
 use crate::domain::access::{self, Actor, Administer, Connect, Origin, Permit, Via};
+use crate::domain::policy::rules;
 use crate::domain::{Core, Error, Result, audit, work};
 use crate::infra::db::Tx;
 use crate::infra::secrets::Token;
@@ -116,6 +117,7 @@ pub(in crate::domain) async fn revoke_in(
     let revoked = revoked.fetch_all(tx.conn()).await?;
     for row in &revoked {
         work::end_all(core, tx, actor, work::Whose::Connection(row.id), why).await?;
+        rules::remove_all(core, tx, actor, rules::Which::OfConnection(row.id), Some(why)).await?;
         let detail = json!({
             "connectionId": row.id, "clientId": row.client_id, "clientName": row.client_name, "member": row.email, "reason": why,
         });

@@ -76,6 +76,8 @@ struct Row {
     hostname: Option<String>,
     device_name: String,
     runs_as: String,
+    locked: bool,
+    state_directory: String,
     action: Json<Action>,
     reason: Option<String>,
     requested_by: String,
@@ -94,7 +96,8 @@ macro_rules! approvals_where {
     ($caller:expr, $rest:literal $(, $argument:expr)* $(,)?) => {
         sqlx::query_as!(
             Row,
-            r#"SELECT a.id, a.session_id, a.device_id, d.hostname, d.name AS device_name, d.runs_as, a.action AS "action: Json<Action>",
+            r#"SELECT a.id, a.session_id, a.device_id, d.hostname, d.name AS device_name, d.runs_as, d.locked, d.state_directory,
+                      a.action AS "action: Json<Action>",
                       a.reason, t.requested_by, t.client_name, a.requested_at, a.risk AS "risk: Level", a.risk_reasons,
                       a.status AS "status: Status", a.response AS "response: Response", a.message, a.decided_by
                FROM approvals a JOIN turns t ON (t.workspace_id, t.id) = (a.workspace_id, a.turn_id) JOIN devices d ON d.id = a.device_id
@@ -110,7 +113,7 @@ impl Row {
     fn seen_by(self, caller: &Caller, origin: &str) -> Approval {
         let Json(action) = self.action;
         let pending = self.status == Status::Pending;
-        let diff = visible_diff(&action, caller);
+        let diff = visible_diff(&action, &self.state_directory, caller);
         Approval {
             approval_id: self.id,
             session_id: self.session_id,
@@ -124,7 +127,7 @@ impl Row {
             requested_by: self.requested_by,
             requested_via: self.client_name,
             requested_at: self.requested_at,
-            allowed_responses: if pending { caller.limits().allowed_responses(self.risk) } else { Vec::new() },
+            allowed_responses: if pending { caller.limits().allowed_responses(self.risk, self.locked) } else { Vec::new() },
             risk: Rating { level: self.risk, reasons: self.risk_reasons },
             url: url(origin, self.id),
             details: Details {
@@ -141,10 +144,10 @@ impl Row {
 }
 
 /// A diff quotes the file as it is. Asking to write a file must not be a way to read its secrets unapproved.
-fn visible_diff(action: &Action, caller: &Caller) -> Option<String> {
+fn visible_diff(action: &Action, state_directory: &str, caller: &Caller) -> Option<String> {
     let diff = action.input.diff()?;
     let reading = Action { input: Input::ReadFile { path: action.input.subject().to_owned() }, ..action.clone() };
-    let level = risk::rate(&reading).level;
+    let level = risk::analyse(&reading, state_directory).rating.level;
     if level == Level::Low || caller.limits().may_approve(level) {
         return Some(diff.to_owned());
     }

@@ -1,6 +1,7 @@
 //! The last check before a device acts. An approval admits one nonce, once.
 
 use serde_json::json;
+use sqlx::types::Json;
 use uuid::Uuid;
 
 use super::approvals::Status;
@@ -9,8 +10,10 @@ use super::locked::LockedSession;
 use super::{Outcome, ending};
 use crate::domain::access::{self, Access, Actor, Caller, Operate};
 use crate::domain::devices::links::Link;
+use crate::domain::policy::Verdict;
 use crate::domain::{Core, Result, audit};
 use crate::risk::Level;
+use crate::wire::Action;
 
 /// Whether the device may act. Asking again with the same nonce is safe.
 pub async fn claim(core: &Core, link: &Link, approval: Uuid, nonce: Uuid) -> Result<bool> {
@@ -18,7 +21,8 @@ pub async fn claim(core: &Core, link: &Link, approval: Uuid, nonce: Uuid) -> Res
     let mut tx = access::begin(core, link.workspace).await?;
     link.fence(&mut tx).await?;
     let stored = sqlx::query!(
-        r#"SELECT session_id, turn_id, status AS "status: Status", risk AS "risk: Level", decided_at, decider_user, decider_connection, claim_nonce
+        r#"SELECT session_id, turn_id, status AS "status: Status", risk AS "risk: Level", decided_at, decider_user, decider_connection,
+                  by_rule, claim_nonce, action AS "action: Json<Action>"
            FROM approvals WHERE workspace_id = $1 AND id = $2 AND device_id = $3"#,
         link.workspace,
         approval,
@@ -32,7 +36,13 @@ pub async fn claim(core: &Core, link: &Link, approval: Uuid, nonce: Uuid) -> Res
 
     let turn = session.turn(stored.turn_id).await?;
     let asker = standing(&mut session, Some(turn.user_id), turn.connection_id).await?;
-    let decider = standing(&mut session, stored.decider_user, stored.decider_connection).await?;
+    let case = session.case(&stored.action).await?;
+    let still_decided = if stored.by_rule {
+        matches!(case.verdict(session.tx.conn()).await?, Verdict::Allow(_))
+    } else {
+        let decider = standing(&mut session, stored.decider_user, stored.decider_connection).await?;
+        decider.is_some_and(|decider| decider.limits().may_approve(stored.risk))
+    };
     let granted = if stored.status != Status::Approved {
         session
             .end_turn(Outcome::Failed, Some("The device tried to act without an approval, and was stopped."))
@@ -43,8 +53,12 @@ pub async fn claim(core: &Core, link: &Link, approval: Uuid, nonce: Uuid) -> Res
         session.end_turn(Outcome::Expired, Some(super::expiry::UNCLAIMED)).await?;
         session.save().await?;
         false
-    } else if asker.is_none() || !decider.is_some_and(|decider| decider.limits().may_approve(stored.risk)) {
-        let why = "Not run: whoever asked for this or approved it no longer has the right to.";
+    } else if let Some(denial) = case.denial() {
+        session.end_turn(Outcome::Denied, Some(&format!("Not run: it is now denied by {}.", denial.words))).await?;
+        session.save().await?;
+        false
+    } else if asker.is_none() || !still_decided {
+        let why = "Not run: whoever asked for this, or the person or rule that approved it, no longer has the right to.";
         ending::cancel_turn(session, &Actor::system(link.workspace), why).await?;
         false
     } else {

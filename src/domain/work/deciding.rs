@@ -9,8 +9,9 @@ use super::locked::{LockedSession, Turn};
 use super::transcript::Kind;
 use super::{Outcome, RunState, Thing};
 use crate::domain::access::{Actor, Caller, Ceiling, Operate, Permit, Response};
+use crate::domain::policy::{Ground, Verdict, rules};
 use crate::domain::{Core, Error, Result, audit, optional_text};
-use crate::risk::{self, Level};
+use crate::risk::Level;
 use crate::wire::{Action, Input};
 
 const MAX_MESSAGE_CHARS: usize = 2_000;
@@ -19,8 +20,13 @@ const MAX_MESSAGE_CHARS: usize = 2_000;
 struct Request<'a> {
     id: Uuid,
     turn: &'a Turn,
-    action: Action,
+    action: &'a Action,
     level: Level,
+}
+
+enum Decider<'a> {
+    Caller(&'a Caller),
+    Rule(Ground),
 }
 
 #[derive(Debug, serde::Serialize, schemars::JsonSchema)]
@@ -43,7 +49,8 @@ pub(super) async fn raise(
     action: Action,
     reason: Option<&str>,
 ) -> Result<()> {
-    let rating = risk::rate(&action);
+    let case = session.case(&action).await?;
+    let rating = case.rating();
     let inserted = sqlx::query!(
         "INSERT INTO approvals (workspace_id, id, session_id, turn_id, device_id, action, reason, risk, risk_reasons, requested_at)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT DO NOTHING",
@@ -68,15 +75,17 @@ pub(super) async fn raise(
     session.say(turn.id, Kind::Command, Some(id), &line);
     session.announce();
 
-    let request = Request { id, turn, action, level: rating.level };
+    let request = Request { id, turn, action: &action, level: rating.level };
     audit::record(session.core, session.tx, asker, "approval.requested", request.audit_detail(session)).await?;
-    match author {
-        // Typing a critical command is not enough: its page must be read first.
-        Some(author) if request.level < Level::Critical && author.limits().may_approve(request.level) => {
-            settle(session, &request, author, Response::Once, None).await
-        }
-        _ => Ok(()),
-    }
+    // Typing a critical command is not enough: its page must be read first.
+    let author = author.filter(|author| request.level < Level::Critical && author.limits().may_approve(request.level));
+    let (decider, response) = match (case.verdict(session.tx.conn()).await?, author) {
+        (Verdict::Deny(ground), _) => (Decider::Rule(ground), Response::Deny),
+        (_, Some(author)) => (Decider::Caller(author), Response::Once),
+        (Verdict::Allow(ground), None) => (Decider::Rule(ground), Response::Once),
+        (Verdict::Ask, None) => return Ok(()),
+    };
+    settle(session, &request, decider, response, None).await
 }
 
 /// The first decision wins. Repeating it succeeds; contradicting it is an error.
@@ -122,13 +131,17 @@ pub async fn respond(
         }
         (_, None) => return Err(Error::Conflict("This request has expired. Ask again if it is still wanted.".into())),
     }
-    check_allowed(permit, response, stored.risk, &approvals::url(origin, id))?;
+    let case = session.case(&stored.action).await?;
+    if let Some(denial) = case.denial().filter(|_| response != Response::Deny) {
+        return Err(Error::Forbidden(format!("This is denied by {}, so nobody can allow it.", denial.words)));
+    }
+    check_allowed(permit, response, (stored.risk, case.locked), &approvals::url(origin, id))?;
 
     let turn = session.turn(stored.turn_id).await?;
     settle(
         &mut session,
-        &Request { id, turn: &turn, action: stored.action.0, level: stored.risk },
-        permit,
+        &Request { id, turn: &turn, action: &stored.action, level: stored.risk },
+        Decider::Caller(permit),
         response,
         message,
     )
@@ -138,8 +151,8 @@ pub async fn respond(
     Ok(decided(run_state))
 }
 
-fn check_allowed(caller: &Caller, response: Response, level: Level, url: &str) -> Result<()> {
-    let allowed = caller.limits().allowed_responses(level);
+fn check_allowed(caller: &Caller, response: Response, (level, locked): (Level, bool), url: &str) -> Result<()> {
+    let allowed = caller.limits().allowed_responses(level, locked);
     if allowed.contains(&response) {
         return Ok(());
     }
@@ -160,31 +173,37 @@ fn check_allowed(caller: &Caller, response: Response, level: Level, url: &str) -
 async fn settle(
     session: &mut LockedSession<'_>,
     request: &Request<'_>,
-    decider: &Caller,
+    decider: Decider<'_>,
     response: Response,
     message: Option<&str>,
 ) -> Result<()> {
     let status = if response == Response::Deny { Status::Denied } else { Status::Approved };
-    let by = decider.describe();
+    let (by, user, connection) = match &decider {
+        Decider::Caller(caller) => (caller.describe(), caller.user, caller.connection_id()),
+        Decider::Rule(ground) => (ground.words.clone(), ground.author_user, ground.author_connection),
+    };
+    let by_rule = matches!(decider, Decider::Rule(_));
     sqlx::query!(
         "UPDATE approvals SET status = $3, response = $4, message = $5, decided_at = $6, decided_by = $7, decider_user = $8,
-                decider_connection = $9
+                decider_connection = $9, by_rule = $10
          WHERE workspace_id = $1 AND id = $2",
         session.workspace,
         request.id,
         status.as_str(),
         response.as_str(),
-        message,
+        message.or((by_rule && response == Response::Deny).then_some("A standing rule forbids this. Do not try to get around it.")),
         session.now,
         by,
-        decider.user,
-        decider.connection_id(),
+        user,
+        connection,
+        by_rule,
     )
     .execute(session.tx.conn())
     .await?;
 
     let verdict = match response {
         Response::Deny => "Denied".to_owned(),
+        Response::Once if by_rule => "Allowed".to_owned(),
         Response::Once => "Allowed once".to_owned(),
         wider => format!("Allowed for this {wider}"),
     };
@@ -194,9 +213,20 @@ async fn settle(
 
     let mut detail = request.audit_detail(session);
     detail["response"] = json!(response);
-    detail["via"] = json!(if decider.connection.is_some() { "connection" } else { "person" });
     detail["message"] = json!(message);
-    audit::record(session.core, session.tx, decider, "approval.decided", detail).await?;
+    match decider {
+        Decider::Caller(caller) => {
+            detail["via"] = json!(if caller.connection.is_some() { "connection" } else { "person" });
+            audit::record(session.core, session.tx, caller, "approval.decided", detail).await?;
+            if response > Response::Once {
+                rules::remember(session.core, session.tx, caller, response, request.action, (session.device, session.id)).await?;
+            }
+        }
+        Decider::Rule(ground) => {
+            (detail["via"], detail["rule"], detail["ruleIds"]) = (json!("rule"), json!(ground.words), json!(ground.rules));
+            audit::record(session.core, session.tx, &Actor::system(session.workspace), "approval.decided", detail).await?;
+        }
+    }
     if response == Response::Deny && request.turn.direct {
         session.end_turn(Outcome::Denied, None).await?;
     }

@@ -6,9 +6,11 @@ use uuid::Uuid;
 use super::transcript::{self, Kind};
 use super::{Outcome, RunState, Thing};
 use crate::domain::access::Caller;
+use crate::domain::policy::Case;
 use crate::domain::{Core, Result};
 use crate::infra::db::Tx;
 use crate::infra::text;
+use crate::wire::Action;
 
 pub(super) struct LockedSession<'a> {
     pub core: &'a Core,
@@ -96,6 +98,11 @@ impl<'a> LockedSession<'a> {
             id,
         );
         Ok(turn.fetch_one(self.tx.conn()).await?)
+    }
+
+    /// The rating of an action in this session, and the rules that bear on it.
+    pub async fn case<'c>(&mut self, action: &'c Action) -> Result<Case<'c>> {
+        Case::open(self.tx.conn(), self.now, self.workspace, (Some(self.device), Some(self.id)), action).await
     }
 
     pub fn is_open(&self, turn: Uuid) -> bool {

@@ -11,7 +11,7 @@ use super::questions::{self, Question};
 use super::sessions::{self, Session};
 use super::starting::Started;
 use super::transcript::{self, Kind, Row};
-use super::{Outcome, RunState};
+use super::{Decided, Outcome, RunState, Thing};
 use crate::domain::access::{Caller, Permit, Read};
 use crate::domain::paging::RESULT_BUDGET;
 use crate::domain::{Core, Result};
@@ -71,6 +71,8 @@ pub struct Progress {
 pub enum Until {
     AnythingNew,
     PersonNeeded,
+    TurnEnds,
+    Decided(Uuid),
 }
 
 /// Which part of a session to follow.
@@ -106,12 +108,13 @@ async fn turn_status(
                       coalesce(ended_at > $3 AND outcome = 'cancelled' AND EXISTS (
                           SELECT FROM approvals a JOIN devices d ON d.id = a.device_id WHERE (a.workspace_id, a.turn_id) = ($1, $2)
                           AND a.claimed_at IS NOT NULL AND a.finished_at IS NULL AND d.link_node IS NOT NULL), false) AS "settling!"
-               FROM turns t WHERE workspace_id = $1 AND id = $2"#,
+               FROM turns t WHERE workspace_id = $1 AND id = $2 AND session_id = $4"#,
             permit.workspace,
             turn,
             core.now() - SETTLING_LIMIT,
+            id,
         );
-        let row = row.fetch_one(core.db.pool()).await?;
+        let row = row.fetch_optional(core.db.pool()).await?.ok_or_else(|| Thing::Session.not_found())?;
         let run_state = if turn == session.latest_turn { session.run_state } else { RunState::Idle };
         let (mut approval, mut question) = (None, None);
         let consistent = match run_state {
@@ -174,6 +177,8 @@ pub async fn wait(
             (_, RunState::Idle) => !status.settling,
             (Until::AnythingNew, _) => status.through_seq > after,
             (Until::PersonNeeded, state) => state != RunState::Running,
+            (Until::TurnEnds, _) => false,
+            (Until::Decided(id), _) => approvals::get(core, permit, origin, id).await?.details.status != approvals::Status::Pending,
         };
         let woken = loop {
             if done || Instant::now() >= deadline {
@@ -191,6 +196,14 @@ pub async fn wait(
             return read(core, permit, status, after).await;
         }
     }
+}
+
+/// Waits for someone to decide an approval. `None` if nobody has.
+pub async fn decision(core: &Core, permit: &Permit<'_, Read>, origin: &str, id: Uuid) -> Result<Option<Decided>> {
+    let session_id = approvals::get(core, permit, origin, id).await?.session_id;
+    let seen = wait(core, permit, origin, Follow::Session(session_id, None), (Until::Decided(id), MAX_WAIT), |_| {}).await?;
+    let details = approvals::get(core, permit, origin, id).await?.details;
+    Ok(details.response.map(|_| Decided { approval_id: id, session_id, status: details.status, run_state: seen.status.run_state }))
 }
 
 async fn read(core: &Core, permit: &Permit<'_, Read>, status: Status, after: i64) -> Result<Progress> {

@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 
+use super::output::Output;
 use super::{Context, devices, progress, requests, sessions};
 use crate::domain::access::Operate;
 use crate::domain::{Error, Result};
@@ -40,7 +41,7 @@ macro_rules! catalogue {
                         context.permit::<Operate>()?;
                     }
                     let arguments = mcp::parse_arguments(context.call.arguments).map_err(Error::Invalid)?;
-                    Ok(ToolResult::structured(&Box::pin($run(context, arguments)).await?))
+                    Ok(Box::pin($run(context, arguments)).await?.into_result())
                 })+
                 other => Err(Error::NotFound(format!("There is no tool {other}."))),
             }
@@ -85,7 +86,7 @@ catalogue! {
         "Lists every approval and question that waits for a person in the workspace, oldest first, with totals.";
 }
 
-fn tool<A: JsonSchema, R: JsonSchema>(
+fn tool<A: JsonSchema, R: Output>(
     _: impl AsyncFn(&Context<'_>, A) -> Result<R>,
     name: &str,
     annotations: Annotations,
@@ -97,7 +98,7 @@ fn tool<A: JsonSchema, R: JsonSchema>(
         title: title.into(),
         description: description.into(),
         input_schema: mcp::input_schema::<A>(),
-        output_schema: Some(mcp::output_schema::<R>()),
+        output_schema: Some(mcp::output_schema::<R::Shape>()),
         annotations,
         scopes: vec![if annotations.read_only { "mcp:read" } else { "mcp:operate" }.into()],
         meta: Default::default(),

@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod devices;
+mod output;
 mod progress;
 mod requests;
 mod sessions;

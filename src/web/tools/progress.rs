@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Context;
+use super::output::{Eventually, open_page};
 use super::sessions::Status;
 use crate::domain::access::Response;
 use crate::domain::work::progress::{self, Follow, MAX_WAIT, Until};
@@ -64,11 +65,21 @@ pub struct Command {
     idempotency_key: Option<String>,
 }
 
-pub async fn run_command(cx: &Context<'_>, call: Command) -> Result<Progress> {
+pub async fn run_command(cx: &Context<'_>, call: Command) -> Result<Eventually<Progress>> {
+    if let Some(resumed) = &cx.call.resumed {
+        // The client's retry continues the first call, even if that has ended meanwhile.
+        let (session, turn) = resumed.state.split_once(' ').unwrap_or_default();
+        let started = Started { session: Thing::Session.id(session)?, turn: Thing::Session.id(turn)? };
+        let until = if resumed.accepted { Until::TurnEnds } else { Until::PersonNeeded };
+        return follow(cx, Follow::Turn(started), until, MAX_WAIT).await.map(Eventually::Now);
+    }
     let target = target(call.device.as_deref(), call.session_id.as_deref())?;
     let work = Work::Command { command: &call.command, reason: call.reason.as_deref() };
     let started = starting::start(cx.core, &cx.permit()?, target, work, call.idempotency_key.as_deref()).await?;
-    follow_started(cx, started, MAX_WAIT).await
+    let progress = follow_started(cx, started, MAX_WAIT).await?;
+    let state = format!("{} {}", started.session, started.turn);
+    let page = progress.status.approval.as_ref().and_then(|approval| open_page(cx, approval, state));
+    Ok(page.unwrap_or(Eventually::Now(progress)))
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::output::{Eventually, open_page};
 use super::{Context, paged_arguments, paged_result};
 use crate::domain::Result;
 use crate::domain::access::Response;
 use crate::domain::paging::PageRequest;
-use crate::domain::work::approvals::Approval;
+use crate::domain::work::approvals::{self, Approval};
 use crate::domain::work::pending::{self, Kinds, Pending, Totals, Within};
 use crate::domain::work::questions::{self, Answered, Question};
 use crate::domain::work::{self, Decided, Thing};
@@ -67,9 +68,19 @@ pub struct Decision {
     message: Option<String>,
 }
 
-pub async fn respond(cx: &Context<'_>, decision: Decision) -> Result<Decided> {
-    let approval = Thing::Approval.id(&decision.approval_id)?;
-    work::respond(cx.core, &cx.permit()?, cx.origin, approval, decision.response, decision.message.as_deref()).await
+pub async fn respond(cx: &Context<'_>, decision: Decision) -> Result<Eventually<Decided>> {
+    let id = Thing::Approval.id(&decision.approval_id)?;
+    if cx.call.resumed.as_ref().is_some_and(|resumed| resumed.accepted) {
+        if let Some(decided) = work::progress::decision(cx.core, &cx.permit()?, cx.origin, id).await? {
+            return Ok(Eventually::Now(decided));
+        }
+    } else if cx.call.can_elicit_url && decision.response != Response::Deny {
+        let approval = approvals::get(cx.core, &cx.permit()?, cx.origin, id).await?;
+        if let Some(page) = open_page(cx, &approval, id.to_string()) {
+            return Ok(page);
+        }
+    }
+    work::respond(cx.core, &cx.permit()?, cx.origin, id, decision.response, decision.message.as_deref()).await.map(Eventually::Now)
 }
 
 #[derive(Deserialize, JsonSchema)]
