@@ -21,6 +21,7 @@ pub struct Node {
 impl Node {
     /// Makes this node known to the others.
     pub async fn join(core: Arc<Core>) -> anyhow::Result<Self> {
+        crate::risk::prepare();
         Ok(Self { wakeups: relay::join(&core.db, &core.clock).await?, core })
     }
 

@@ -41,9 +41,16 @@ impl Risk {
     fn rate(&self, json: &str) -> Rating {
         match serde_json::from_str(json) {
             Ok(command) => {
-                risk::analyse(&Action { shell: self.shell, directory: String::new(), input: Input::Shell { command } }, "").rating
+                risk::analyse(
+                    &Action { shell: self.shell, directory: String::new(), input: Input::Shell { command } },
+                    "",
+                )
+                .rating
             }
-            Err(error) => unread(format!("The line is not a JSON string, such as \"ls -l\": {}.", text::label(&error.to_string(), 200))),
+            Err(error) => unread(format!(
+                "The line is not a JSON string, such as \"ls -l\": {}.",
+                text::label(&error.to_string(), 200)
+            )),
         }
     }
 }

@@ -51,7 +51,8 @@ pub(super) fn resembles(program: &Program, form: &Form, words: &[Word], counts: 
     };
     let present = |required: &Flag| {
         sorted.flags.iter().any(|(flag, value)| {
-            is_same(flag, required) && required.value.as_ref().is_none_or(|shape| value.as_ref().is_some_and(|value| fits(shape, value)))
+            is_same(flag, required)
+                && required.value.as_ref().is_none_or(|shape| value.as_ref().is_some_and(|value| fits(shape, value)))
         })
     };
     let mut operands = sorted.operands.iter();
@@ -140,7 +141,8 @@ fn sort<'a>(
         if style == Style::Getopt && word.text == "--" && !flags_ended {
             flags_ended = true;
         } else if flags_ended || is_text || !style.is_flag(&word.text) {
-            let leads = match before_rest.get(sorted.operands.len()).or(before_rest.last().filter(|last| last.repeats)) {
+            let leads = match before_rest.get(sorted.operands.len()).or(before_rest.last().filter(|last| last.repeats))
+            {
                 Some(operand) => !operand.optional || operand.shape.fits(style, &word.text),
                 None => false,
             };
@@ -158,7 +160,8 @@ fn sort<'a>(
                     next += 1;
                 }
                 // A cmdlet's switch may be given a value, as in `-Confirm:$false`.
-                let surplus = attached.is_some() && found.is_some_and(|flag| flag.value.is_none()) && style != Style::Cmdlet;
+                let surplus =
+                    attached.is_some() && found.is_some_and(|flag| flag.value.is_none()) && style != Style::Cmdlet;
                 if found.is_none() || surplus || (takes_next && value.is_none()) || word.kind == Kind::Unknown {
                     sorted.unknown.get_or_insert(word);
                 }
@@ -192,7 +195,9 @@ fn spelled<'a, 'w>(
 ) -> Vec<(Option<&'a Flag>, Option<&'w str>)> {
     let style = program.style;
     let named = |name: &str| {
-        let is_it = |spelling: &&str| if style == Style::Windows { style.same(&spelling[1..], &name[1..]) } else { style.same(spelling, name) };
+        let is_it = |spelling: &&str| {
+            if style == Style::Windows { style.same(&spelling[1..], &name[1..]) } else { style.same(spelling, name) }
+        };
         known.clone().find(|flag| flag.spellings.iter().any(is_it))
     };
     let split = |at: &[char]| word.split_once(at).map_or((word, None), |(name, value)| (name, Some(value)));

@@ -153,7 +153,11 @@ fn flag(text: &'static str, style: Style) -> Result<Flag, String> {
 
 fn operand(text: &'static str, style: Style) -> Result<Operand, String> {
     let bare = text.strip_suffix(['?', '*', '+']).unwrap_or(text);
-    Ok(Operand { shape: shape(bare, style)?, optional: text.ends_with(['?', '*']), repeats: text.ends_with(['*', '+']) })
+    Ok(Operand {
+        shape: shape(bare, style)?,
+        optional: text.ends_with(['?', '*']),
+        repeats: text.ends_with(['*', '+']),
+    })
 }
 
 fn shape(text: &'static str, style: Style) -> Result<Shape, String> {
@@ -188,7 +192,8 @@ impl Shape {
 impl Program {
     /// Every flag that the description mentions.
     pub fn all_flags(&self) -> impl Iterator<Item = &Flag> + Clone {
-        let of_forms = self.forms.iter().chain(&self.dangers).flat_map(|form| form.required.iter().chain(&form.optional));
+        let of_forms =
+            self.forms.iter().chain(&self.dangers).flat_map(|form| form.required.iter().chain(&form.optional));
         self.flags.iter().chain(of_forms)
     }
 }

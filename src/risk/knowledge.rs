@@ -13,21 +13,21 @@ macro_rules! files {
 }
 
 static UNIX: LazyLock<Shelf> = LazyLock::new(|| {
-    Shelf::new(Shell::Bash, files!["unix/files", "unix/wrappers", "unix/system", "unix/network", "unix/software", "unix/macos"])
+    Shelf::new(
+        Shell::Bash,
+        files!["unix/files", "unix/wrappers", "unix/system", "unix/network", "unix/software", "unix/macos"],
+    )
 });
 static WINDOWS: LazyLock<Shelf> = LazyLock::new(|| {
-    Shelf::new(Shell::Powershell, files!["windows/pipeline", "windows/files", "windows/wrappers", "windows/cmdlets", "windows/programs"])
+    Shelf::new(
+        Shell::Powershell,
+        files!["windows/pipeline", "windows/files", "windows/wrappers", "windows/cmdlets", "windows/programs"],
+    )
 });
 
 /// Only an administrator can put a program here, so a path into one of these names the usual program.
-const SYSTEM_FOLDERS: &[&str] = &[
-    "/bin",
-    "/sbin",
-    "/usr/bin",
-    "/usr/sbin",
-    r"c:\windows\system32",
-    r"c:\windows\system32\wbem",
-];
+const SYSTEM_FOLDERS: &[&str] =
+    &["/bin", "/sbin", "/usr/bin", "/usr/sbin", r"c:\windows\system32", r"c:\windows\system32\wbem"];
 
 struct Shelf {
     programs: Vec<Program>,
@@ -36,7 +36,9 @@ struct Shelf {
 
 impl Shelf {
     fn new(shell: Shell, files: &[(&str, &'static str)]) -> Self {
-        let parse = |(name, text): &(&str, &'static str)| grammar::parse(text).unwrap_or_else(|cause| panic!("{name}, {cause}"));
+        let parse = |(name, text): &(&str, &'static str)| {
+            grammar::parse(text).unwrap_or_else(|cause| panic!("{name}, {cause}"))
+        };
         let programs: Vec<Program> = files.iter().flat_map(parse).collect();
         let mut by_name = HashMap::new();
         for (index, program) in programs.iter().enumerate() {
@@ -106,11 +108,13 @@ mod tests {
         for program in &shelf.programs {
             assert!(!program.examples.is_empty(), "{} has no example", program.names[0]);
             let operands = program.forms.iter().chain(&program.dangers).flat_map(|form| &form.operands);
-            for shape in operands.map(|operand| &operand.shape).chain(program.all_flags().flat_map(|flag| &flag.value)) {
+            for shape in operands.map(|operand| &operand.shape).chain(program.all_flags().flat_map(|flag| &flag.value))
+            {
                 shape.fits(program.style, "");
             }
             for (level, command) in &program.examples {
-                let action = Action { shell, directory: String::new(), input: Input::Shell { command: (*command).into() } };
+                let action =
+                    Action { shell, directory: String::new(), input: Input::Shell { command: (*command).into() } };
                 let rating = crate::risk::analyse(&action, "").rating;
                 if rating.level != *level {
                     wrong.push(format!("{command}: expected {level}, got {rating:?}"));

@@ -29,7 +29,9 @@ impl Role {
     pub fn fits(self, text: &str) -> bool {
         let is_plain = |extra: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || extra.contains(c));
         match self {
-            Self::Number => text.trim_start_matches(['+', '-']).starts_with(|c: char| c.is_ascii_digit()) && is_plain("+-.,%"),
+            Self::Number => {
+                text.trim_start_matches(['+', '-']).starts_with(|c: char| c.is_ascii_digit()) && is_plain("+-.,%")
+            }
             Self::Host => !text.is_empty() && is_plain(".-_:"),
             _ => true,
         }

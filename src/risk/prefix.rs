@@ -22,7 +22,9 @@ impl std::str::FromStr for Prefix {
                 Some(open) if c == open => quote = None,
                 None if c == '\'' || c == '"' => (quote, word) = (Some(c), Some(word.unwrap_or_default())),
                 None if SHELL_SYNTAX.contains(&c) => {
-                    return Err("A prefix is the first words of one command, with no pipes, lists, redirects or variables. Use an exact rule for a whole line.");
+                    return Err(
+                        "A prefix is the first words of one command, with no pipes, lists, redirects or variables. Use an exact rule for a whole line.",
+                    );
                 }
                 None if c.is_whitespace() => words.extend(word.take()),
                 _ => word.get_or_insert_default().push(c),
@@ -32,7 +34,9 @@ impl std::str::FromStr for Prefix {
         match words.last() {
             _ if quote.is_some() => Err("The prefix has a quote that is not closed."),
             None => Err("The prefix is empty."),
-            Some(last) if last == "*" || last.ends_with(":*") => Err("A prefix needs no *: it covers whatever follows its words."),
+            Some(last) if last == "*" || last.ends_with(":*") => {
+                Err("A prefix needs no *: it covers whatever follows its words.")
+            }
             Some(_) => Ok(Self(words)),
         }
     }
@@ -70,10 +74,16 @@ impl Prefix {
 
 /// `-fr` holds `-rf`, and `--force=yes` holds `--force`.
 fn is_spelling_of(theirs: &str, ours: &str) -> bool {
-    let letters = |flag: &'_ str| flag.strip_prefix('-').filter(|rest| rest.bytes().all(|byte| byte.is_ascii_alphabetic())).map(str::to_owned);
+    let letters = |flag: &'_ str| {
+        flag.strip_prefix('-').filter(|rest| rest.bytes().all(|byte| byte.is_ascii_alphabetic())).map(str::to_owned)
+    };
     theirs.eq_ignore_ascii_case(ours)
-        || theirs.split_once(['=', ':']).is_some_and(|(flag, _)| ours.starts_with('-') && flag.eq_ignore_ascii_case(ours))
-        || letters(theirs).zip(letters(ours)).is_some_and(|(theirs, ours)| !ours.is_empty() && ours.chars().all(|c| theirs.contains(c)))
+        || theirs
+            .split_once(['=', ':'])
+            .is_some_and(|(flag, _)| ours.starts_with('-') && flag.eq_ignore_ascii_case(ours))
+        || letters(theirs)
+            .zip(letters(ours))
+            .is_some_and(|(theirs, ours)| !ours.is_empty() && ours.chars().all(|c| theirs.contains(c)))
 }
 
 impl Analysis {

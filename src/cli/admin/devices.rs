@@ -75,7 +75,8 @@ impl Command {
             }
             Self::SetDevice { within, device, name, tags, locked } => {
                 let change = management::Change { name: name.as_deref(), tags: tags.as_deref(), locked };
-                let changed = management::change(core, &within.operator(core).await?.permit()?, &device, change).await?;
+                let changed =
+                    management::change(core, &within.operator(core).await?.permit()?, &device, change).await?;
                 print(&json!({"machineId": changed}))
             }
             Self::RemoveDevice { within, device } => {

@@ -68,9 +68,13 @@ impl Command {
         match self {
             Self::AddRule { within, effect, prefix, exact, device, session, expires_in } => {
                 // An unset shell variable must not widen a rule to the whole workspace.
-                anyhow::ensure!(device.as_ref().is_none_or(|device| !device.trim().is_empty()), "--device is empty; name one, or leave the flag out");
+                anyhow::ensure!(
+                    device.as_ref().is_none_or(|device| !device.trim().is_empty()),
+                    "--device is empty; name one, or leave the flag out"
+                );
                 let matching = if prefix.is_some() { Matching::Prefix } else { Matching::Exact };
-                let (text, lasts) = (prefix.or(exact).unwrap_or_default(), expires_in.map(TryInto::try_into).transpose()?);
+                let (text, lasts) =
+                    (prefix.or(exact).unwrap_or_default(), expires_in.map(TryInto::try_into).transpose()?);
                 let draft = Draft { effect, matching, text: &text, device: device.as_deref(), session, lasts };
                 print(&json!({"ruleId": rules::add(core, &within.operator(core).await?.permit()?, draft).await?}))
             }

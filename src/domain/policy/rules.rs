@@ -113,7 +113,8 @@ pub async fn add(core: &Core, permit: &Permit<'_, Administer>, draft: Draft<'_>)
         return Err(Error::Conflict(format!("The workspace has {MAX_WRITTEN_RULES} rules. Remove one first.")));
     }
     let expires_at = draft.lasts.map(|lasts| core.now() + lasts);
-    let id = insert(core, &mut tx, permit, New { effect, matching, text, action: None, device, session, expires_at }).await?;
+    let id = insert(core, &mut tx, permit, New { effect, matching, text, action: None, device, session, expires_at })
+        .await?;
     tx.commit().await?;
     Ok(id)
 }
@@ -141,8 +142,13 @@ pub(in crate::domain) async fn remember(
 
 async fn insert(core: &Core, tx: &mut Tx, author: &Actor, rule: New<'_>) -> Result<Uuid> {
     let id = Uuid::now_v7();
-    let scope = rule.session.map(|_| Response::Session).or(rule.device.map(|_| Response::Device)).unwrap_or(Response::Workspace);
-    let (tool, directory) = (rule.action.map_or("shell", |action| action.input.tool()), rule.action.map(|action| &action.directory));
+    let scope = rule
+        .session
+        .map(|_| Response::Session)
+        .or(rule.device.map(|_| Response::Device))
+        .unwrap_or(Response::Workspace);
+    let (tool, directory) =
+        (rule.action.map_or("shell", |action| action.input.tool()), rule.action.map(|action| &action.directory));
     sqlx::query!(
         "INSERT INTO rules (workspace_id, id, effect, matching, tool, text, directory, fingerprint, scope, device_id, session_id,
                             author, author_user, author_connection, created_at, expires_at)
@@ -233,7 +239,13 @@ pub(in crate::domain) enum Which {
     OnDevice(Uuid),
 }
 
-pub(in crate::domain) async fn remove_all(core: &Core, tx: &mut Tx, actor: &Actor, which: Which, why: Option<&str>) -> Result<()> {
+pub(in crate::domain) async fn remove_all(
+    core: &Core,
+    tx: &mut Tx,
+    actor: &Actor,
+    which: Which,
+    why: Option<&str>,
+) -> Result<()> {
     let (mut id, mut connection, mut member, mut device) = (None, None, None, None);
     match which {
         Which::One(one) => id = Some(one),

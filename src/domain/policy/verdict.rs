@@ -142,7 +142,9 @@ impl<'a> Case<'a> {
         if let Some(rule) = self.first_standing(db, allowing().filter(|rule| self.is_exactly(rule)).collect()).await? {
             return Ok(Verdict::Allow(Ground::of(&[rule])));
         }
-        if let Some(rules) = self.by_prefixes(db, allowing().filter(|rule| rule.matching == Matching::Prefix).collect()).await? {
+        if let Some(rules) =
+            self.by_prefixes(db, allowing().filter(|rule| rule.matching == Matching::Prefix).collect()).await?
+        {
             return Ok(Verdict::Allow(Ground::of(&rules)));
         }
         Ok(match level {
@@ -154,7 +156,11 @@ impl<'a> Case<'a> {
     }
 
     /// Rules that between them cover every command in the line.
-    async fn by_prefixes<'r>(&self, db: &mut PgConnection, rules: Vec<&'r Candidate>) -> Result<Option<Vec<&'r Candidate>>> {
+    async fn by_prefixes<'r>(
+        &self,
+        db: &mut PgConnection,
+        rules: Vec<&'r Candidate>,
+    ) -> Result<Option<Vec<&'r Candidate>>> {
         let (rules, prefixes): (Vec<&Candidate>, Vec<Prefix>) =
             rules.into_iter().filter_map(|rule| Some((rule, rule.text.parse::<Prefix>().ok()?))).unzip();
         let Some(commands) = self.analysis.covering(&prefixes) else { return Ok(None) };
@@ -170,10 +176,16 @@ impl<'a> Case<'a> {
     }
 
     /// An allow rule speaks for its author, so it holds only while they could give the same response themselves.
-    async fn first_standing<'r>(&self, db: &mut PgConnection, rules: Vec<&'r Candidate>) -> Result<Option<&'r Candidate>> {
+    async fn first_standing<'r>(
+        &self,
+        db: &mut PgConnection,
+        rules: Vec<&'r Candidate>,
+    ) -> Result<Option<&'r Candidate>> {
         for rule in rules {
             let Some(user) = rule.author_user else { return Ok(Some(rule)) };
-            let author = access::current(&mut *db, self.now, self.workspace, user, rule.author_connection, Access::Operate).await?;
+            let author =
+                access::current(&mut *db, self.now, self.workspace, user, rule.author_connection, Access::Operate)
+                    .await?;
             let stands = |author: Caller| {
                 author.limits().allowed_responses(self.rating().level, false).contains(&rule.scope)
                     && author.device_tags().is_none_or(|theirs| theirs.iter().any(|tag| self.tags.contains(tag)))
@@ -196,13 +208,20 @@ pub struct Trial {
 }
 
 /// With a device, its own shell is used in place of `shell`.
-pub async fn try_out(core: &Core, permit: &Permit<'_, Read>, command: &str, device: Option<&str>, shell: Shell) -> Result<Trial> {
+pub async fn try_out(
+    core: &Core,
+    permit: &Permit<'_, Read>,
+    command: &str,
+    device: Option<&str>,
+    shell: Shell,
+) -> Result<Trial> {
     let input = Input::Shell { command: command.to_owned() };
     input.check().map_err(Error::Invalid)?;
     let device = directory::id_of(core, permit, device).await?;
     let mut tx = core.db.begin().await?;
     let on = sqlx::query!(r#"SELECT shell AS "shell: Shell", directory FROM devices WHERE id = $1"#, device);
-    let (shell, directory) = on.fetch_optional(tx.conn()).await?.map_or((shell, String::new()), |on| (on.shell, on.directory));
+    let (shell, directory) =
+        on.fetch_optional(tx.conn()).await?.map_or((shell, String::new()), |on| (on.shell, on.directory));
     let action = Action { shell, directory, input };
     let case = Case::open(tx.conn(), core.now(), permit.workspace, (device, None), &action).await?;
     let decision = match case.verdict(tx.conn()).await? {

@@ -127,7 +127,11 @@ impl Row {
             requested_by: self.requested_by,
             requested_via: self.client_name,
             requested_at: self.requested_at,
-            allowed_responses: if pending { caller.limits().allowed_responses(self.risk, self.locked) } else { Vec::new() },
+            allowed_responses: if pending {
+                caller.limits().allowed_responses(self.risk, self.locked)
+            } else {
+                Vec::new()
+            },
             risk: Rating { level: self.risk, reasons: self.risk_reasons },
             url: url(origin, self.id),
             details: Details {

@@ -58,7 +58,8 @@ pub async fn claim(core: &Core, link: &Link, approval: Uuid, nonce: Uuid) -> Res
         session.save().await?;
         false
     } else if asker.is_none() || !still_decided {
-        let why = "Not run: whoever asked for this, or the person or rule that approved it, no longer has the right to.";
+        let why =
+            "Not run: whoever asked for this, or the person or rule that approved it, no longer has the right to.";
         ending::cancel_turn(session, &Actor::system(link.workspace), why).await?;
         false
     } else {

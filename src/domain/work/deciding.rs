@@ -219,12 +219,22 @@ async fn settle(
             detail["via"] = json!(if caller.connection.is_some() { "connection" } else { "person" });
             audit::record(session.core, session.tx, caller, "approval.decided", detail).await?;
             if response > Response::Once {
-                rules::remember(session.core, session.tx, caller, response, request.action, (session.device, session.id)).await?;
+                rules::remember(
+                    session.core,
+                    session.tx,
+                    caller,
+                    response,
+                    request.action,
+                    (session.device, session.id),
+                )
+                .await?;
             }
         }
         Decider::Rule(ground) => {
-            (detail["via"], detail["rule"], detail["ruleIds"]) = (json!("rule"), json!(ground.words), json!(ground.rules));
-            audit::record(session.core, session.tx, &Actor::system(session.workspace), "approval.decided", detail).await?;
+            (detail["via"], detail["rule"], detail["ruleIds"]) =
+                (json!("rule"), json!(ground.words), json!(ground.rules));
+            audit::record(session.core, session.tx, &Actor::system(session.workspace), "approval.decided", detail)
+                .await?;
         }
     }
     if response == Response::Deny && request.turn.direct {

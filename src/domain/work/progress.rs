@@ -178,7 +178,9 @@ pub async fn wait(
             (Until::AnythingNew, _) => status.through_seq > after,
             (Until::PersonNeeded, state) => state != RunState::Running,
             (Until::TurnEnds, _) => false,
-            (Until::Decided(id), _) => approvals::get(core, permit, origin, id).await?.details.status != approvals::Status::Pending,
+            (Until::Decided(id), _) => {
+                approvals::get(core, permit, origin, id).await?.details.status != approvals::Status::Pending
+            }
         };
         let woken = loop {
             if done || Instant::now() >= deadline {
@@ -201,9 +203,15 @@ pub async fn wait(
 /// Waits for someone to decide an approval. `None` if nobody has.
 pub async fn decision(core: &Core, permit: &Permit<'_, Read>, origin: &str, id: Uuid) -> Result<Option<Decided>> {
     let session_id = approvals::get(core, permit, origin, id).await?.session_id;
-    let seen = wait(core, permit, origin, Follow::Session(session_id, None), (Until::Decided(id), MAX_WAIT), |_| {}).await?;
+    let seen =
+        wait(core, permit, origin, Follow::Session(session_id, None), (Until::Decided(id), MAX_WAIT), |_| {}).await?;
     let details = approvals::get(core, permit, origin, id).await?.details;
-    Ok(details.response.map(|_| Decided { approval_id: id, session_id, status: details.status, run_state: seen.status.run_state }))
+    Ok(details.response.map(|_| Decided {
+        approval_id: id,
+        session_id,
+        status: details.status,
+        run_state: seen.status.run_state,
+    }))
 }
 
 async fn read(core: &Core, permit: &Permit<'_, Read>, status: Status, after: i64) -> Result<Progress> {

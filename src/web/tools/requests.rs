@@ -80,7 +80,9 @@ pub async fn respond(cx: &Context<'_>, decision: Decision) -> Result<Eventually<
             return Ok(page);
         }
     }
-    work::respond(cx.core, &cx.permit()?, cx.origin, id, decision.response, decision.message.as_deref()).await.map(Eventually::Now)
+    work::respond(cx.core, &cx.permit()?, cx.origin, id, decision.response, decision.message.as_deref())
+        .await
+        .map(Eventually::Now)
 }
 
 #[derive(Deserialize, JsonSchema)]
