@@ -8,6 +8,8 @@ mod devices;
 mod doctor;
 mod oauth;
 mod outsiders;
+mod policy;
 mod prompts;
 mod reported_failures;
+mod risk;
 mod support;
