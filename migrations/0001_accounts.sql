@@ -67,18 +67,32 @@ CREATE TABLE memberships (
 );
 CREATE INDEX ON memberships (user_id);
 
+-- Where each workspace's audit chain ends. A head that went missing is put back unsigned, which verifying reports.
+CREATE TABLE audit_heads (
+    workspace_id uuid PRIMARY KEY REFERENCES workspaces ON DELETE CASCADE,
+    seq bigint NOT NULL DEFAULT 0,
+    mac bytea NOT NULL DEFAULT ''
+);
+
 -- Rows name people and clients in words, so they stay readable after either is gone.
 CREATE TABLE audit_events (
     workspace_id uuid NOT NULL REFERENCES workspaces ON DELETE CASCADE,
-    id bigint GENERATED ALWAYS AS IDENTITY,
+    id uuid PRIMARY KEY,
+    arrival bigint GENERATED ALWAYS AS IDENTITY,
     at timestamptz NOT NULL,
     action text NOT NULL,
     origin text NOT NULL,
     actor text NOT NULL,
     -- A JSON object, kept as text so that its bytes never change.
     detail text NOT NULL,
-    PRIMARY KEY (workspace_id, id)
+    -- The row's place in the chain, once it is sealed.
+    seq bigint,
+    -- The writer's MAC of the row until then, and its hash in the chain afterwards.
+    mac bytea NOT NULL
 );
+-- Not unique: a forged number must not stop later rows from being sealed.
+CREATE INDEX ON audit_events (workspace_id, seq);
+CREATE INDEX ON audit_events (workspace_id, arrival) WHERE seq IS NULL;
 
 CREATE TABLE model_usage (
     workspace_id uuid NOT NULL REFERENCES workspaces ON DELETE CASCADE,

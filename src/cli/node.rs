@@ -6,12 +6,14 @@ use std::time::Duration;
 use sqlx::postgres::PgListener;
 use tokio::net::TcpListener;
 
-use crate::domain::{Core, upkeep};
+use crate::domain::{Core, audit, upkeep};
 use crate::infra::relay;
 use crate::web;
 
 /// How long requests in flight get to finish. Waits and device links end at once.
 const DRAIN_LIMIT: Duration = Duration::from_secs(5);
+/// What is not sealed by then waits for the next node or `admin` command.
+const LAST_SEAL_LIMIT: Duration = Duration::from_secs(1);
 
 pub struct Node {
     core: Arc<Core>,
@@ -38,5 +40,6 @@ impl Node {
             () = relay::run(&core.db, &core.clock, self.wakeups) => {}
             () = upkeep::run(core) => {}
         }
+        let _ = tokio::time::timeout(LAST_SEAL_LIMIT, audit::seal_all(core)).await;
     }
 }

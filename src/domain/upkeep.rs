@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::connections::{IDLE_LIMIT, revocation};
-use super::{Core, Result, devices, work};
+use super::{Core, Result, audit, devices, work};
 
 const BATCH: i64 = 5_000;
 
@@ -11,6 +11,7 @@ const BATCH: i64 = 5_000;
 pub async fn run(core: &Core) {
     tokio::join!(
         every(Duration::from_secs(1), || devices::links::release_dead_nodes(core)),
+        every(Duration::from_secs(1), || audit::seal_all(core)),
         every(Duration::from_secs(15), || tend_turns(core)),
         every(Duration::from_secs(300), || sweep(core)),
     );

@@ -1,6 +1,7 @@
 //! The server, the runner and Postgres together, a file for each topic. `support` has the cast.
 
 mod accounts;
+mod audit;
 mod bad_input;
 mod commands;
 mod connectors;

@@ -1,5 +1,6 @@
 //! `belayer admin`. Each command prints JSON, a line for each thing.
 
+mod audit;
 mod connections;
 mod devices;
 mod people;
@@ -10,6 +11,7 @@ use uuid::Uuid;
 use super::arguments::trimmed;
 use super::installation::{Behaviour, Storage, Tenure};
 use crate::domain::access::{self, Caller};
+use crate::domain::audit::seal_all;
 use crate::domain::paging::{Page, PageRequest};
 use crate::domain::{Core, Result};
 
@@ -33,15 +35,25 @@ enum Command {
     Connections(connections::Command),
     #[command(flatten)]
     Policy(policy::Command),
+    #[command(flatten)]
+    Audit(audit::Command),
 }
 
 impl Admin {
     pub async fn run(self) -> anyhow::Result<()> {
-        let run = async |core: &std::sync::Arc<Core>| match self.command {
-            Command::People(command) => command.run(core).await,
-            Command::Devices(command) => command.run(core).await,
-            Command::Connections(command) => command.run(core).await,
-            Command::Policy(command) => command.run(core).await,
+        let run = async |core: &std::sync::Arc<Core>| {
+            let done = match self.command {
+                Command::People(command) => command.run(core).await,
+                Command::Devices(command) => command.run(core).await,
+                Command::Connections(command) => command.run(core).await,
+                Command::Policy(command) => command.run(core).await,
+                Command::Audit(command) => return command.run(core).await,
+            };
+            // There may be no server to do it. A failure is logged, and does not undo the command.
+            if done.is_ok() {
+                let _ = seal_all(core).await;
+            }
+            done
         };
         self.storage.with_core(Tenure::Join, self.behaviour.settings()?, run).await
     }

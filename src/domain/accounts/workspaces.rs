@@ -37,6 +37,7 @@ pub(super) async fn insert(core: &Core, tx: &mut Tx, name: &str, owner: &User, o
         .execute(tx.conn())
         .await?;
     let actor = Actor::unattended(id, origin, if origin == Origin::Cli { "operator" } else { &owner.email });
+    audit::start(core, tx, id).await?;
     audit::record(core, tx, &actor, "workspace.created", json!({"name": name})).await?;
     members::insert(core, tx, &actor, owner, Role::Owner).await?;
     tx.wake(CREATED);

@@ -1,11 +1,31 @@
-//! The record of who did what. Each row is written in the transaction of the change that it describes.
+//! The record of who did what. Each row is written in the transaction of the change that it describes, and sealed
+//! into its workspace's chain a moment later.
 
-use serde_json::{Map, Value};
-use time::OffsetDateTime;
+mod chain;
+mod reading;
+mod sealing;
+mod verifying;
 
-use super::access::{Actor, Administer, Origin, Permit};
+pub use chain::Head;
+use chain::{Chain, Content};
+pub use reading::{Event, PAGE, events_after};
+pub use sealing::seal_all;
+use serde_json::Value;
+use uuid::Uuid;
+pub use verifying::verify;
+
+use super::access::Actor;
 use super::{Core, Result};
 use crate::infra::db::Tx;
+
+/// Starts a new workspace's chain. Nothing else signs an empty head, so an erased trail cannot pass for a new one.
+pub(super) async fn start(core: &Core, tx: &mut Tx, workspace: Uuid) -> Result<()> {
+    let mac = Chain { key: &core.key, workspace }.head_mac(&Head::default());
+    sqlx::query!("INSERT INTO audit_heads (workspace_id, mac) VALUES ($1, $2)", workspace, &mac[..])
+        .execute(tx.conn())
+        .await?;
+    Ok(())
+}
 
 /// `detail` is a JSON object. Its null members are left out.
 pub(super) async fn record(core: &Core, tx: &mut Tx, actor: &Actor, action: &str, detail: Value) -> Result<()> {
@@ -16,49 +36,28 @@ pub(super) async fn record(core: &Core, tx: &mut Tx, actor: &Actor, action: &str
         detail.insert("clientId".into(), via.client_id.as_str().into());
         detail.insert("clientName".into(), via.client_name.as_str().into());
     }
-    sqlx::query!(
-        "INSERT INTO audit_events (workspace_id, at, action, origin, actor, detail) VALUES ($1, $2, $3, $4, $5, $6)",
-        actor.workspace,
-        core.now(),
+    let content = Content {
+        id: Uuid::now_v7(),
+        at: core.now(),
         action,
-        actor.origin.as_str(),
-        actor.name,
-        Value::Object(detail).to_string(),
+        origin: actor.origin.as_str(),
+        actor: &actor.name,
+        detail: &Value::Object(detail).to_string(),
+    };
+    let mac = Chain { key: &core.key, workspace: actor.workspace }.content_mac(&content);
+    sqlx::query!(
+        "INSERT INTO audit_events (workspace_id, id, at, action, origin, actor, detail, mac)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
+        actor.workspace,
+        content.id,
+        content.at,
+        content.action,
+        content.origin,
+        content.actor,
+        content.detail,
+        &mac[..],
     )
     .execute(tx.conn())
     .await?;
     Ok(())
-}
-
-#[derive(Debug, serde::Serialize)]
-pub struct Event {
-    pub seq: i64,
-    #[serde(with = "time::serde::rfc3339")]
-    pub at: OffsetDateTime,
-    pub action: String,
-    pub origin: Origin,
-    pub actor: String,
-    #[serde(flatten)]
-    pub detail: Map<String, Value>,
-}
-
-/// The next batch of events after `seq`, oldest first. Empty at the end.
-pub async fn events_after(core: &Core, permit: &Permit<'_, Administer>, seq: i64) -> Result<Vec<Event>> {
-    let rows = sqlx::query!(
-        r#"SELECT id, at, action, origin AS "origin: Origin", actor, detail FROM audit_events
-           WHERE workspace_id = $1 AND id > $2 ORDER BY id LIMIT 1000"#,
-        permit.workspace,
-        seq,
-    );
-    let rows = rows.fetch_all(core.db.pool()).await?.into_iter();
-    Ok(rows
-        .map(|row| Event {
-            seq: row.id,
-            at: row.at,
-            action: row.action,
-            origin: row.origin,
-            actor: row.actor,
-            detail: serde_json::from_str(&row.detail).unwrap_or_default(),
-        })
-        .collect())
 }

@@ -103,6 +103,8 @@ impl Scene {
 
 /// Every row of every table that names Acme, without the columns that only note activity.
 async fn rows(app: &App) -> Vec<String> {
+    // Reading the audit trail seals it, which would otherwise change its rows at some later moment.
+    app.audit("").await;
     let tables = "SELECT string_agg(format('SELECT %L AS name, to_jsonb(t) AS row FROM %I t', tablename, tablename), ' UNION ALL ')
                   FROM pg_tables WHERE schemaname = 'public'";
     let everything: String = sqlx::query_scalar(tables).fetch_one(app.core.db.pool()).await.unwrap();
