@@ -5,6 +5,7 @@ use super::line::{Kind, Word};
 use super::operands::Role;
 
 const MAX_NAMING_WORDS: usize = 16;
+const REMOTE_PARAMETERS: [&str; 4] = ["-ComputerName", "-CimSession", "-Session", "-Server"];
 
 /// Words in a role, such as the files that are read.
 pub(super) type Roles = Vec<(Role, Vec<Word>)>;
@@ -231,5 +232,7 @@ fn completed(program: &Program, start: &str) -> Option<&'static str> {
     let begins = |spelling: &&str| spelling.get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start));
     let mut candidates = program.all_flags().filter(|flag| flag.spellings.iter().any(begins));
     let first = candidates.next()?;
-    candidates.all(|other| is_same(first, other)).then(|| first.spellings[0])
+    // A cmdlet with no `-Confirm` takes `-Co` for `-ComputerName`.
+    let may_be_remote = REMOTE_PARAMETERS.iter().any(|remote| begins(remote) && !first.spellings.contains(remote));
+    (!may_be_remote && candidates.all(|other| is_same(first, other))).then(|| first.spellings[0])
 }

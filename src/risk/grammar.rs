@@ -162,7 +162,8 @@ fn operand(text: &'static str, style: Style) -> Result<Operand, String> {
 
 fn shape(text: &'static str, style: Style) -> Result<Shape, String> {
     let between = |open, close| text.strip_prefix(open)?.strip_suffix(close);
-    Ok(match (between('<', '>'), between('{', '}')) {
+    let shared = between('<', '>').and_then(shared_kind);
+    Ok(match (between('<', '>').filter(|_| shared.is_none()), shared.as_deref().or(between('{', '}'))) {
         (Some(role), _) => Shape::Role(role.parse()?),
         (_, Some(regex)) => {
             Shape::Regex(format!("(?s{})^(?:{regex})$", if style.ignores_case() { "i" } else { "" }), OnceLock::new())
@@ -170,6 +171,16 @@ fn shape(text: &'static str, style: Style) -> Result<Shape, String> {
         _ if text.contains(['<', '>', '{', '}']) => return Err(format!("{text} mixes words, kinds or regexes")),
         _ => Shape::OneOf(text.split('|').collect()),
     })
+}
+
+/// The regex that `kinds.txt` gives this name. It may hold another kind's `<name>`.
+fn shared_kind(name: &str) -> Option<String> {
+    let lines = include_str!("programs/kinds.txt").lines();
+    let regex = lines.filter_map(|line| line.strip_prefix(name)?.strip_prefix(' ')).collect::<Vec<_>>().join("|");
+    match regex.split_once('<').and_then(|(_, rest)| rest.split_once('>')) {
+        Some((inner, _)) => Some(regex.replace(&format!("<{inner}>"), &format!("(?:{})", shared_kind(inner)?))),
+        None => (!regex.is_empty()).then_some(regex),
+    }
 }
 
 impl Shape {

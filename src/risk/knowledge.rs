@@ -21,7 +21,16 @@ static UNIX: LazyLock<Shelf> = LazyLock::new(|| {
 static WINDOWS: LazyLock<Shelf> = LazyLock::new(|| {
     Shelf::new(
         Shell::Powershell,
-        files!["windows/pipeline", "windows/files", "windows/wrappers", "windows/cmdlets", "windows/programs"],
+        files![
+            "windows/pipeline",
+            "windows/files",
+            "windows/wrappers",
+            "windows/system",
+            "windows/network",
+            "windows/storage",
+            "windows/security",
+            "windows/software"
+        ],
     )
 });
 
