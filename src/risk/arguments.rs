@@ -105,6 +105,7 @@ fn cast(shape: &Shape, style: Style, word: &Word) -> Option<(Role, Vec<Word>)> {
         Kind::Literal => shape.fits(style, &word.text),
         // A file named like a flag would become one.
         Kind::Pattern => role.is_path() && !word.text.starts_with(['*', '?', '[', '-']),
+        Kind::Variable => matches!(shape, Shape::Role(Role::Word | Role::Value)),
         Kind::Computed => role == Role::Value,
         Kind::Unknown => false,
     };

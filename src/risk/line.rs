@@ -37,6 +37,8 @@ pub(super) enum Kind {
     Literal,
     /// The shell replaces it with the names of matching files.
     Pattern,
+    /// Bash fills in a variable that holds no secret, such as `$SHELL`. Its value is not known.
+    Variable,
     /// A PowerShell block or expression that the parser has found to do nothing but compute, apart from any commands
     /// that it listed. Its value is not known.
     Computed,
