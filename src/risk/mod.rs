@@ -70,6 +70,7 @@ pub fn analyse(action: &Action, state_directory: &str) -> Analysis {
 /// Reads the programs' descriptions now, so that the first rating is as quick as the rest.
 pub fn prepare() {
     knowledge::prepare();
+    paths::prepare();
 }
 
 fn rating(findings: &[Finding]) -> Rating {
