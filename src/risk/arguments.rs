@@ -106,7 +106,7 @@ fn cast(shape: &Shape, style: Style, word: &Word) -> Option<(Role, Vec<Word>)> {
         // A file named like a flag would become one.
         Kind::Pattern => role.is_path() && !word.text.starts_with(['*', '?', '[', '-']),
         Kind::Variable => matches!(shape, Shape::Role(Role::Word | Role::Value)),
-        Kind::Computed => role == Role::Value,
+        Kind::Computed => role == Role::Value || role == Role::Block && word.text.starts_with('{') && !word.quoted,
         Kind::Unknown => false,
     };
     word.values().iter().all(fits).then(|| (role, word.values().to_vec()))

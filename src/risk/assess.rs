@@ -4,8 +4,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::arguments::{self, Roles};
+use super::flow::Flow;
 use super::grammar::{Form, Program};
-use super::line::{Command, Kind, Word};
+use super::line::{Command, Kind, Line, Word};
 use super::operands::{self, Role};
 use super::paths::{Place, Use};
 use super::{Finding, Level, bash, knowledge, powershell, quote};
@@ -49,6 +50,8 @@ impl Assessment {
 struct Walk {
     found: Assessment,
     place: Place,
+    /// What the latest command wrote.
+    flow: Flow,
 }
 
 /// Where a command stands.
@@ -61,7 +64,7 @@ struct Setting {
 }
 
 pub(super) fn line(shell: Shell, text: &str, place: Place) -> Assessment {
-    let mut walk = Walk { found: Assessment::default(), place };
+    let mut walk = Walk { found: Assessment::default(), place, flow: Flow::Unknown };
     walk.line(shell, text, 0);
     if walk.found.findings.is_empty() {
         walk.raise("It holds no command that Belayer can read.");
@@ -76,6 +79,10 @@ impl Walk {
 
     fn line(&mut self, shell: Shell, text: &str, depth: usize) {
         let line = if shell == Shell::Bash { bash::parse(text) } else { powershell::parse(text) };
+        self.parsed(shell, line, depth);
+    }
+
+    fn parsed(&mut self, shell: Shell, line: Line, depth: usize) {
         let mut plain = line.findings.is_empty() && line.reads.is_empty() && line.writes.is_empty();
         self.found.findings.extend(line.findings);
         for (index, Command { words, piped }) in line.commands.iter().enumerate() {
@@ -93,6 +100,7 @@ impl Walk {
     }
 
     fn command(&mut self, words: &[Word], setting: Setting) -> Option<Fit> {
+        let received = std::mem::take(&mut self.flow);
         let (name, given) = words.split_first()?;
         let (position, before) = (self.found.seen.len(), self.found.findings.len());
         self.found.seen.push((words.to_vec(), false));
@@ -113,11 +121,17 @@ impl Walk {
                 self.weigh(inner.into_iter().collect(), setting);
             }
         }
-        let Some((form, roles)) = fitting else {
+        let Some((form, mut roles)) = fitting else {
             self.raise(not_understood(program, name, given));
             return None;
         };
         self.found.seen[position].1 = true;
+        let style = program?.style;
+        match setting.piped.then(|| received.roles(style, form)) {
+            Some(None) => self.raise(format!("Belayer cannot tell what the pipe hands to {}.", quote(&name.text))),
+            piped => roles.extend(piped.flatten().unwrap_or_default()),
+        }
+        self.flow = received.through(style, form, &roles);
         let runs_another = roles.iter().any(|(role, _)| role.takes_the_rest());
         self.weigh(roles, setting);
         let operands = self.found.findings[before..].iter().map(|finding| finding.level).max().unwrap_or(Level::Low);
@@ -143,6 +157,7 @@ impl Walk {
                 Role::Command => drop(self.command(&words, Setting { depth, ..setting })),
                 Role::Bash => self.line(Shell::Bash, &script(), depth),
                 Role::Powershell => self.line(Shell::Powershell, &script(), depth),
+                Role::Cmd => self.parsed(Shell::Powershell, powershell::cmd::parse(&words), depth),
                 Role::Encoded => {
                     self.raise("The command is encoded, so that a person cannot read it.");
                     self.line(Shell::Powershell, &decoded(words.first()), depth);

@@ -12,6 +12,11 @@ words! {
     pub(super) enum Style { Getopt = "getopt", Whole = "whole", Windows = "windows", Cmdlet = "cmdlet" }
 }
 
+words! {
+    /// What a command writes to a pipe, unless it is what it found.
+    pub(super) enum Output { Prints = "prints", Makes = "makes", Passes = "passes", Lists = "lists" }
+}
+
 const COMMON_PARAMETERS: &str = "-ErrorAction|-ea=<word> -WarningAction|-wa=<word> -InformationAction|-infa=<word> \
     -ProgressAction=<word> -Verbose|-vb -Confirm|-cf -WhatIf|-wi";
 
@@ -35,6 +40,16 @@ pub(super) struct Form {
     pub operands: Vec<Operand>,
     pub piped: Option<bool>,
     pub last: bool,
+    pub input: Option<Input>,
+    pub output: Option<Output>,
+}
+
+/// What files that come through the pipe are to a cmdlet.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Input {
+    pub role: Role,
+    /// Whether it takes anything else as inert text.
+    pub or_text: bool,
 }
 
 #[derive(Debug)]
@@ -117,13 +132,19 @@ fn form(line: &'static str, style: Style) -> Result<Form, String> {
     let (head, reason) =
         line.strip_suffix('"').and_then(|line| line.rsplit_once(" \"")).ok_or("expected a reason in quotes")?;
     let (level, parts) = first_word(head);
-    let (required, optional, operands) = Default::default();
-    let mut form = Form { level: level.parse()?, reason, required, optional, operands, piped: None, last: false };
+    let (required, optional, operands, piped, input, output) = Default::default();
+    let mut form =
+        Form { level: level.parse()?, reason, required, optional, operands, piped, last: false, input, output };
     let mut in_brackets = false;
     for part in parts.split_whitespace() {
         match part {
             "piped" | "unpiped" => form.piped = Some(part == "piped"),
             "last" => form.last = true,
+            "prints" | "makes" | "passes" | "lists" if style == Style::Cmdlet => form.output = Some(part.parse()?),
+            _ if part.starts_with("piped=") => {
+                let role = part["piped=".len()..].trim_matches(['?', '<', '>']).parse()?;
+                (form.piped, form.input) = (Some(true), Some(Input { role, or_text: part.contains('?') }));
+            }
             _ if in_brackets || part.starts_with('[') => {
                 in_brackets = !part.ends_with(']');
                 form.optional.push(flag(part.trim_start_matches('[').trim_end_matches(']'), style)?);

@@ -16,6 +16,7 @@ pub(super) struct Line {
 #[derive(Debug, Default, Clone)]
 pub(super) struct Command {
     /// The program, then its arguments. A PowerShell list such as `a, b` is one word with `items`.
+    /// An expression at the head of a PowerShell pipeline has no words.
     pub words: Vec<Word>,
     /// Whether it reads what the command before it wrote.
     pub piped: bool,
@@ -55,7 +56,11 @@ impl From<&str> for Word {
 impl Word {
     /// A part of this word, such as what follows `--file=`.
     pub fn part(&self, text: &str) -> Self {
-        Self { text: text.to_owned(), ..self.clone() }
+        let mut part = Self { text: text.to_owned(), ..self.clone() };
+        if let Some((first, dropped)) = part.items.first_mut().zip(self.text.strip_suffix(text)) {
+            first.text = first.text.strip_prefix(dropped).unwrap_or(&first.text).to_owned();
+        }
+        part
     }
 
     /// Its items if it is a list, and otherwise itself.

@@ -6,6 +6,7 @@
 mod arguments;
 mod assess;
 mod bash;
+mod flow;
 mod grammar;
 mod knowledge;
 mod line;

@@ -9,6 +9,7 @@ words! {
         Word = "word",
         Number = "number",
         Value = "value",
+        Block = "block",
         Path = "path",
         Read = "read",
         Tree = "tree",
@@ -22,6 +23,7 @@ words! {
         Bash = "bash",
         Powershell = "powershell",
         Encoded = "encoded",
+        Cmd = "cmd",
     }
 }
 
@@ -32,6 +34,7 @@ impl Role {
             Self::Number => {
                 text.trim_start_matches(['+', '-']).starts_with(|c: char| c.is_ascii_digit()) && is_plain("+-.,%")
             }
+            Self::Block => false,
             Self::Host => !text.is_empty() && is_plain(".-_:"),
             _ => true,
         }
@@ -54,7 +57,7 @@ impl Role {
     }
 
     pub fn takes_the_rest(self) -> bool {
-        matches!(self, Self::Command | Self::Bash | Self::Powershell | Self::Encoded)
+        matches!(self, Self::Command | Self::Bash | Self::Powershell | Self::Encoded | Self::Cmd)
     }
 }
 

@@ -10,7 +10,8 @@ const START_PARAMETERS: &[(&str, usize)] =
 
 pub(in crate::risk) fn parse(given: &[Word]) -> Line {
     let mut line = Line::default();
-    line.findings.push(Level::High.because("Hands a command line to another program, which reads it by its own rules."));
+    line.findings
+        .push(Level::High.because("Hands a command line to another program, which reads it by its own rules."));
     let (mut words, mut word, mut quoted) = (Vec::new(), String::new(), false);
     for c in expanded(&joined(given)).chars().chain(['\n']) {
         match c {
@@ -18,7 +19,12 @@ pub(in crate::risk) fn parse(given: &[Word]) -> Line {
             '^' if !quoted => {}
             _ if c != '\n' && (quoted || !" \t,&|()>".contains(c)) => {
                 // `rd/s/q` is three words.
-                if c == '/' && !quoted && !word.is_empty() && (word.starts_with('/') || words.is_empty()) && !word.contains(':') {
+                if c == '/'
+                    && !quoted
+                    && !word.is_empty()
+                    && (word.starts_with('/') || words.is_empty())
+                    && !word.contains(':')
+                {
                     words.push(Word::from(&*std::mem::take(&mut word)));
                 }
                 word.push(c);

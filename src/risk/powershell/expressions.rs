@@ -150,7 +150,9 @@ fn after_number(text: &str) -> Option<&str> {
     }
     let rest = match text.strip_prefix("0x") {
         Some(hex) => digits(hex, 16).filter(|rest| hex.len() - rest.len() <= 8)?,
-        None => digits(text, 10).map(|rest| rest.strip_prefix('.').and_then(|part| digits(part, 10)).unwrap_or(rest))?,
+        None => {
+            digits(text, 10).map(|rest| rest.strip_prefix('.').and_then(|part| digits(part, 10)).unwrap_or(rest))?
+        }
     };
     let is_unit = |unit: &&str| ["kb", "mb", "gb", "tb"].contains(&&*unit.to_ascii_lowercase());
     let rest = &rest[rest.get(..2).filter(is_unit).map_or(0, str::len)..];

@@ -70,8 +70,9 @@ pub(super) fn is_readable(variable: &str) -> bool {
 /// Whether setting it changes nothing else.
 pub(super) fn is_assignable(variable: &str) -> bool {
     let name = variable.to_ascii_lowercase();
-    let is_special = ["ps", "maximum", "logcommand", "logengine", "logprovider"].iter().any(|start| name.starts_with(start))
-        || name.ends_with("preference");
+    let is_special =
+        ["ps", "maximum", "logcommand", "logengine", "logprovider"].iter().any(|start| name.starts_with(start))
+            || name.ends_with("preference");
     let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     lists("null erroractionpreference progresspreference", &name)
         || is_plain && !is_special && !is_readable(&name) && !lists(AUTOMATIC, &name)

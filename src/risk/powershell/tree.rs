@@ -59,7 +59,11 @@ fn parse(outline: &str) -> Option<Tree> {
     let mut reports = 0;
     let mut progress = |state: &ParseState| {
         reports += 1;
-        if reports > MAX_PROGRESS_REPORTS || state.has_error() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        if reports > MAX_PROGRESS_REPORTS || state.has_error() {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
     };
     let tree = PARSER.with_borrow_mut(|parser| {
         parser.reset();
@@ -101,7 +105,9 @@ impl<'a> Check<'a> {
             "variable" => {
                 let name = text.trim_start_matches('$');
                 let is_set = self.assigned.iter().any(|assigned| assigned.eq_ignore_ascii_case(name));
-                require(is_set || known::is_readable(name), || format!("Reads {}, which may hold a secret.", quote(text)))
+                require(is_set || known::is_readable(name), || {
+                    format!("Reads {}, which may hold a secret.", quote(text))
+                })
             }
             "left_assignment_expression" => self.assign(text),
             "foreach_statement" => self.assign(self.child(node, 2)),
@@ -113,7 +119,9 @@ impl<'a> Check<'a> {
             // `-as` is a cast, to a type that may be computed.
             "comparison_operator" if text.eq_ignore_ascii_case("-as") => {
                 let target = node.next_sibling().map_or("", |target| self.text(target));
-                require(target.starts_with('[') && known::is_cast(target), || "Belayer does not know what `-as` makes here.".into())
+                require(target.starts_with('[') && known::is_cast(target), || {
+                    "Belayer does not know what `-as` makes here.".into()
+                })
             }
             "comparison_operator" => Ok(()),
             kind => require(HARMLESS.split(' ').any(|harmless| harmless == kind), || {
@@ -125,7 +133,9 @@ impl<'a> Check<'a> {
     fn assign(&mut self, target: &'a str) -> Result<(), String> {
         let name = target.strip_prefix('$').filter(|name| known::is_assignable(name));
         self.assigned.extend(name);
-        require(name.is_some(), || format!("Sets {}, which can change a setting or what later commands do.", quote(target)))
+        require(name.is_some(), || {
+            format!("Sets {}, which can change a setting or what later commands do.", quote(target))
+        })
     }
 
     fn member(&self, node: Node) -> Result<(), String> {
@@ -137,7 +147,9 @@ impl<'a> Check<'a> {
             });
         }
         if node.kind() == "member_access" {
-            return require(!known::is_secret_property(name), || format!("Reads {}, which may hold a secret.", quote(name)));
+            return require(!known::is_secret_property(name), || {
+                format!("Reads {}, which may hold a secret.", quote(name))
+            });
         }
         require(known::is_method(name), || format!("Belayer does not know what the method {} does.", quote(name)))
     }

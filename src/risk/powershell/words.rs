@@ -169,7 +169,10 @@ impl<'a> Scanner<'a> {
         let value = if self.brackets() {
             let inside = self.since(from).strip_prefix("$($").and_then(|inside| inside.strip_suffix(')'));
             // PowerShell first looks for the end by counting brackets, even those in strings and comments.
-            if !is_balanced(&self.since(from)[1..]) || self.since(from).contains(['`', '#']) || self.since(from).contains("\"\"") {
+            if !is_balanced(&self.since(from)[1..])
+                || self.since(from).contains(['`', '#'])
+                || self.since(from).contains("\"\"")
+            {
                 self.unreadable(from);
             }
             inside.and_then(known::value)
