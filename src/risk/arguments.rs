@@ -219,7 +219,7 @@ fn spelled<'a, 'w>(
             }
             bundle
         }
-        Style::Getopt | Style::Whole => vec![(named(split(&['=']).0), split(&['=']).1)],
+        Style::Getopt | Style::Whole | Style::Plain => vec![(named(split(&['=']).0), split(&['=']).1)],
         Style::Windows => vec![(named(split(&[':', '=']).0), split(&[':', '=']).1)],
         Style::Cmdlet => {
             let (name, value) = split(&[':']);

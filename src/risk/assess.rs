@@ -9,7 +9,7 @@ use super::grammar::{Form, Program};
 use super::line::{Command, Kind, Line, Word};
 use super::operands::{self, Role};
 use super::paths::{Place, Use};
-use super::{Finding, Level, bash, knowledge, powershell, quote};
+use super::{Finding, Level, bash, knowledge, own_programs, powershell, quote};
 use crate::wire::Shell;
 
 const MAX_DEPTH: usize = 8;
@@ -66,6 +66,8 @@ struct Setting {
 pub(super) fn line(shell: Shell, text: &str, place: Place) -> Assessment {
     let mut walk = Walk { found: Assessment::default(), place, flow: Flow::Unknown };
     walk.line(shell, text, 0);
+    let commands: Vec<&[Word]> = walk.found.seen.iter().map(|(words, _)| words.as_slice()).collect();
+    walk.found.findings.extend(own_programs::judge(&commands));
     if walk.found.findings.is_empty() {
         walk.raise("It holds no command that Belayer can read.");
     }

@@ -9,7 +9,7 @@ use super::operands::Role;
 use crate::words::words;
 
 words! {
-    pub(super) enum Style { Getopt = "getopt", Whole = "whole", Windows = "windows", Cmdlet = "cmdlet" }
+    pub(super) enum Style { Getopt = "getopt", Whole = "whole", Windows = "windows", Cmdlet = "cmdlet", Plain = "plain" }
 }
 
 words! {
@@ -84,7 +84,9 @@ impl Style {
     }
 
     pub fn is_flag(self, word: &str) -> bool {
-        word.len() > 1 && (word.starts_with('-') || self == Self::Windows && word.starts_with('/'))
+        self != Self::Plain
+            && word.len() > 1
+            && (word.starts_with('-') || self == Self::Windows && word.starts_with('/'))
     }
 }
 

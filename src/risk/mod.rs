@@ -11,6 +11,7 @@ mod grammar;
 mod knowledge;
 mod line;
 mod operands;
+mod own_programs;
 mod paths;
 mod powershell;
 mod prefix;
