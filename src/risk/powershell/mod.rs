@@ -9,6 +9,7 @@ mod characters;
 pub(super) mod cmd;
 mod expressions;
 mod known;
+mod objects;
 mod scanner;
 mod statements;
 #[cfg(test)]
@@ -32,6 +33,7 @@ pub(super) fn parse(text: &str) -> Line {
     } else if line.commands.is_empty() && outline.contains(|c: char| !c.is_whitespace() && c != ';') {
         line.findings.push(Level::Low.because("Shows a value."));
     }
+    objects::follow(&mut line, &text);
     line
 }
 

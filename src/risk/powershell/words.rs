@@ -185,6 +185,11 @@ impl<'a> Scanner<'a> {
                 }
             }
         };
+        // Built into a host's name, the real name of the user or the computer would be sent out.
+        let is_after_flag = word.text.starts_with('/') && word.text.ends_with(':');
+        let is_alone = (word.text.is_empty() || is_after_flag) && self.peek().is_none_or(|c| "\"\\ ".contains(c));
+        let is_name = |value: &str| value.chars().all(char::is_alphabetic);
+        let value = value.filter(|value| !is_name(value) || is_alone || word.text.contains('\\'));
         word.text += value.unwrap_or(self.since(from));
         word.kind = if value.is_some() { word.kind } else { Kind::Computed };
     }
