@@ -35,8 +35,16 @@ static WINDOWS: LazyLock<Shelf> = LazyLock::new(|| {
 });
 
 /// Only an administrator can put a program here, so a path into one of these names the usual program.
-const SYSTEM_FOLDERS: &[&str] =
-    &["/bin", "/sbin", "/usr/bin", "/usr/sbin", r"c:\windows\system32", r"c:\windows\system32\wbem"];
+const SYSTEM_FOLDERS: &[&str] = &[
+    "/bin",
+    "/sbin",
+    "/usr/bin",
+    "/usr/sbin",
+    "/usr/libexec/ApplicationFirewall",
+    "/System/Library/PrivateFrameworks/Apple80211.framework/Versions/Current/Resources",
+    r"c:\windows\system32",
+    r"c:\windows\system32\wbem",
+];
 
 struct Shelf {
     programs: Vec<Program>,
