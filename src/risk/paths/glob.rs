@@ -17,6 +17,10 @@ pub fn overlaps(one: &[String], other: &[String]) -> bool {
 
 /// Whether every path that matches `path` matches `rule`. It may wrongly say no, and never wrongly says yes.
 pub fn covers(rule: &[String], path: &[String]) -> bool {
+    // Most rules fail here, before anything is allocated.
+    if rule.iter().any(|name| !name.contains(['*', '?']) && !path.contains(name)) {
+        return false;
+    }
     meet(
         rule,
         path,

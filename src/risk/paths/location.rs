@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 use super::glob;
 
+const MAX_DEPTH: usize = 40;
+
 /// Folders with a second name. Every account's home counts as `~`.
 const SAME_FOLDERS: &[(&str, &str)] = &[
     ("/proc/*/root", "/"),
@@ -90,6 +92,8 @@ impl Location {
         let (mut location, rest) = if as_windows { self.windows_start(&text) } else { self.unix_start(&text) };
         location.certain &= as_windows == on_windows && !has_variable;
         rest.split('/').for_each(|name| location.push(name, as_windows));
+        location.certain &= location.names.len() <= MAX_DEPTH;
+        location.names.truncate(MAX_DEPTH);
         location
     }
 

@@ -12,7 +12,8 @@ use super::{Finding, Level, quote};
 use crate::wire::Shell;
 use crate::words::words;
 
-const MAX_DIRECTORIES: usize = 8;
+const MAX_DIRECTORIES: usize = 4;
+const MAX_DIRECTORY_WEIGHT: usize = 256;
 const MAX_SPELLINGS: usize = 16;
 const OWN_STATE: &str = "Reaches Belayer's own state, which holds its credentials and its record of what ran.";
 
@@ -60,6 +61,9 @@ impl Place {
     pub fn enter(&mut self, folder: &Word) {
         let entered: Vec<Location> = self.directories.iter().flat_map(|from| self.leads(from, folder)).collect();
         for location in entered {
+            // Every later word is joined to it, so its length multiplies the work.
+            let is_long = location.names.iter().map(|name| name.len() + 8).sum::<usize>() > MAX_DIRECTORY_WEIGHT;
+            let location = if is_long { Location::probably_home() } else { location };
             self.directories.retain(|known| *known != location);
             self.directories.push(location);
         }
@@ -143,12 +147,10 @@ impl Place {
             return (Level::Critical, OWN_STATE);
         }
         let group = match how {
-            // A tree is not `critical` for all that might lie in it, or no home folder could be backed up.
-            Use::ReadTree => {
-                places::find(Use::Read, &location).filter(|group| group.level > Level::Medium).or_else(|| {
-                    places::find(Use::Read, &with_all_below(&location)).filter(|group| group.level == Level::Low)
-                })
-            }
+            // A registry key's values may be harmless while the keys below it are not.
+            Use::ReadTree if location.is_in_registry() => places::find(Use::Read, &with_all_below(&location)),
+            // `places.txt` calls a folder harmless to read only if all in it is.
+            Use::ReadTree => places::find(Use::Read, &location),
             _ => places::find(how, &location),
         };
         group.map_or_else(|| unknown(how), |group| (group.level, group.reason))

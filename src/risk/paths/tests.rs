@@ -27,6 +27,9 @@ fn unix_paths_are_judged_by_where_they_lead() {
         low read /sys/class/power_supply/BAT*/capacity
         low read /proc/*/status
         low tree /var/log
+        low tree /etc/hosts
+        high tree /proc/self
+        high tree /proc/sys/net
         high tree /etc
         high tree /home/ada
         high read notes.txt
