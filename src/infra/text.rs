@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
+pub use crate::risk::is_hidden;
+
 /// Trims spaces and the byte-order mark that Windows editors add.
 pub fn trim(text: &str) -> &str {
     text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
@@ -11,14 +13,6 @@ pub fn trim(text: &str) -> &str {
 /// The form in which names are compared.
 pub fn fold(text: &str) -> String {
     trim(text).to_lowercase()
-}
-
-/// Characters that draw nothing, or that reorder what is around them.
-pub fn is_hidden(c: char) -> bool {
-    c.is_control()
-        || matches!(c, '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{180e}' | '\u{200b}'..='\u{200f}'
-            | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{3164}' | '\u{feff}' | '\u{ffa0}'
-            | '\u{fff9}'..='\u{fffb}' | '\u{e0000}'..='\u{e01ef}')
 }
 
 /// A label: one line of at most `max_chars` characters, with nothing hidden in it.

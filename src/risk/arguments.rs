@@ -29,7 +29,11 @@ pub(super) fn fit(program: &Program, form: &Form, words: &[Word]) -> Option<Role
     let mut roles = Roles::new();
     for (flag, value) in &sorted.flags {
         if let (Some(shape), Some(value)) = (&flag.value, value) {
-            roles.push(cast(shape, style, value)?);
+            roles.push(cast(shape, style, value, false)?);
+        }
+        // `-WhatIf:$false` is no `-WhatIf`.
+        if flag.value.is_none() && value.is_some() && form.required.iter().any(|required| is_same(flag, required)) {
+            return None;
         }
     }
     let operands = leading(form);
@@ -78,14 +82,20 @@ pub(super) fn naming(program: &Program, form: &Form, words: &[Word]) -> usize {
         return 0;
     }
     let subcommands = form.operands.iter().take_while(|operand| matches!(operand.shape, Shape::OneOf(_))).count();
-    if subcommands == 0 && form.required.is_empty() {
+    if subcommands == 0 && form.required.is_empty() || words.len() > MAX_NAMING_WORDS {
         return words.len();
     }
     let is_named = |count: &usize| {
         let sorted = sort(program, form, form.required.iter().chain(program.all_flags()), &words[..*count]);
         sorted.has_required(form) && sorted.operands.len() >= subcommands
     };
-    (0..words.len().min(MAX_NAMING_WORDS)).find(is_named).unwrap_or(words.len())
+    // `git branch` only lists, so it does not name `git branch new`.
+    let is_milder = |count: &usize| {
+        let first_fitting = program.forms.iter().find(|other| fit(program, other, &words[..*count]).is_some());
+        first_fitting.is_some_and(|other| other.level < form.level)
+    };
+    let named = (0..words.len()).find(is_named).unwrap_or(words.len());
+    (named..words.len()).rfind(is_milder).map_or(named, |count| count + 1)
 }
 
 fn is_same(one: &Flag, other: &Flag) -> bool {
@@ -99,10 +109,12 @@ fn leading(form: &Form) -> &[Operand] {
 }
 
 /// A word whose value is not known fits only where any value is harmless.
-fn cast(shape: &Shape, style: Style, word: &Word) -> Option<(Role, Vec<Word>)> {
+fn cast(shape: &Shape, style: Style, word: &Word, repeats: bool) -> Option<(Role, Vec<Word>)> {
     let role = shape.role().unwrap_or(Role::Word);
     let fits = |word: &Word| match word.kind {
         Kind::Literal => shape.fits(style, &word.text),
+        // A second match would take the next role: `uniq a*` writes to it.
+        Kind::Pattern if !repeats && !style.ignores_case() => false,
         // A file named like a flag would become one.
         Kind::Pattern => role.is_path() && !word.text.starts_with(['*', '?', '[', '-']),
         Kind::Variable => matches!(shape, Shape::Role(Role::Word | Role::Value)),
@@ -118,7 +130,7 @@ fn assign(operands: &[Operand], mut words: &[&Word], style: Style, roles: &mut R
         let needed_later = operands[index + 1..].iter().filter(|later| !later.optional).count();
         let most = words.len().checked_sub(needed_later)?.min(if operand.repeats { usize::MAX } else { 1 });
         let before = roles.len();
-        roles.extend(words[..most].iter().map_while(|word| cast(&operand.shape, style, word)));
+        roles.extend(words[..most].iter().map_while(|word| cast(&operand.shape, style, word, operand.repeats)));
         if roles.len() == before && !operand.optional {
             return None;
         }

@@ -10,10 +10,13 @@ use super::line::{Command, Kind, Line, Word};
 use super::operands::{self, Role};
 use super::paths::{Place, Use};
 use super::{Finding, Level, bash, knowledge, own_programs, powershell, quote};
-use crate::wire::Shell;
+use crate::wire::{MAX_COMMAND_BYTES, Shell};
 
 const MAX_DEPTH: usize = 8;
 const MAX_COMMANDS: usize = 200;
+/// Of the line and all the scripts inside it.
+const MAX_PARSED_BYTES: usize = 3 * MAX_COMMAND_BYTES;
+const TOO_MUCH: &str = "It is too long or too deeply nested to analyse.";
 
 #[derive(Debug, Default)]
 pub(super) struct Assessment {
@@ -37,8 +40,8 @@ pub(super) struct Judged {
 pub(super) struct Fit {
     /// How many of its first words it takes to see that it is not `low`: two for `systemctl restart cups`.
     pub named_by: usize,
-    /// The most that its operands, or a known danger, add.
-    pub operands: Level,
+    /// Whether its operands, or a known danger, make it weightier than its form alone, or `high`.
+    pub is_raised: bool,
 }
 
 impl Assessment {
@@ -52,6 +55,7 @@ struct Walk {
     place: Place,
     /// What the latest command wrote.
     flow: Flow,
+    parsed_bytes: usize,
 }
 
 /// Where a command stands.
@@ -64,7 +68,7 @@ struct Setting {
 }
 
 pub(super) fn line(shell: Shell, text: &str, place: Place) -> Assessment {
-    let mut walk = Walk { found: Assessment::default(), place, flow: Flow::Unknown };
+    let mut walk = Walk { found: Assessment::default(), place, flow: Flow::Unknown, parsed_bytes: 0 };
     walk.line(shell, text, 0);
     let commands: Vec<&[Word]> = walk.found.seen.iter().map(|(words, _)| words.as_slice()).collect();
     walk.found.findings.extend(own_programs::judge(&commands));
@@ -80,6 +84,10 @@ impl Walk {
     }
 
     fn line(&mut self, shell: Shell, text: &str, depth: usize) {
+        self.parsed_bytes += text.len();
+        if self.parsed_bytes > MAX_PARSED_BYTES {
+            return self.raise(TOO_MUCH);
+        }
         let line = if shell == Shell::Bash { bash::parse(text) } else { powershell::parse(text) };
         self.parsed(shell, line, depth);
     }
@@ -107,7 +115,7 @@ impl Walk {
         let (position, before) = (self.found.seen.len(), self.found.findings.len());
         self.found.seen.push((words.to_vec(), false));
         if setting.depth > MAX_DEPTH || self.found.seen.len() > MAX_COMMANDS {
-            self.raise("It is too long or too deeply nested to analyse.");
+            self.raise(TOO_MUCH);
             return None;
         }
         self.found.findings.extend(words.iter().flat_map(Word::values).filter_map(|word| self.place.own_state(word)));
@@ -139,7 +147,7 @@ impl Walk {
         let operands = self.found.findings[before..].iter().map(|finding| finding.level).max().unwrap_or(Level::Low);
         self.found.findings.insert(before, form.level.because(form.reason));
         let named_by = 1 + arguments::naming(program?, form, given);
-        (!runs_another).then_some(Fit { named_by, operands })
+        (!runs_another).then_some(Fit { named_by, is_raised: operands > form.level.min(Level::Medium) })
     }
 
     fn dangers(&mut self, program: &Program, given: &[Word], setting: Setting) {
@@ -157,7 +165,18 @@ impl Walk {
             let script = || words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" ");
             match role {
                 Role::Command => drop(self.command(&words, Setting { depth, ..setting })),
-                Role::Bash => self.line(Shell::Bash, &script(), depth),
+                Role::Bash => {
+                    if words.iter().any(|word| word.kind != Kind::Literal) {
+                        self.raise("It runs a script whose text is filled in only as it starts.");
+                    }
+                    self.line(Shell::Bash, &script(), depth);
+                    // `watch` joins its words, but after `sh -c` only the first is the script.
+                    if let [first, _, ..] = &words[..]
+                        && first.text.contains(char::is_whitespace)
+                    {
+                        self.line(Shell::Bash, &first.text, depth);
+                    }
+                }
                 Role::Powershell => self.line(Shell::Powershell, &script(), depth),
                 Role::Cmd => self.parsed(Shell::Powershell, powershell::cmd::parse(&words), depth),
                 Role::Encoded => {

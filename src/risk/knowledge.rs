@@ -35,16 +35,15 @@ static WINDOWS: LazyLock<Shelf> = LazyLock::new(|| {
 });
 
 /// Only an administrator can put a program here, so a path into one of these names the usual program.
-const SYSTEM_FOLDERS: &[&str] = &[
+const UNIX_FOLDERS: &[&str] = &[
     "/bin",
     "/sbin",
     "/usr/bin",
     "/usr/sbin",
     "/usr/libexec/ApplicationFirewall",
     "/System/Library/PrivateFrameworks/Apple80211.framework/Versions/Current/Resources",
-    r"c:\windows\system32",
-    r"c:\windows\system32\wbem",
 ];
+const WINDOWS_FOLDERS: &[&str] = &[r"c:\windows\system32", r"c:\windows\system32\wbem"];
 
 struct Shelf {
     programs: Vec<Program>,
@@ -81,7 +80,11 @@ pub(super) fn prepare() {
 /// The program that this word certainly runs.
 pub(super) fn exactly(shell: Shell, word: &str) -> Option<&'static Program> {
     let (folder, name) = split(word);
-    if folder.is_some_and(|folder| !SYSTEM_FOLDERS.iter().any(|system| system.eq_ignore_ascii_case(folder))) {
+    let is_system = |folder: &str| match shell {
+        Shell::Bash => UNIX_FOLDERS.contains(&folder),
+        Shell::Powershell => WINDOWS_FOLDERS.iter().any(|system| system.eq_ignore_ascii_case(folder)),
+    };
+    if !folder.is_none_or(is_system) {
         return None;
     }
     match shell {

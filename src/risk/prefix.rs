@@ -2,7 +2,7 @@
 
 use super::assess::Judged;
 use super::line::{Kind, Word};
-use super::{Analysis, Level, knowledge};
+use super::{Analysis, knowledge};
 use crate::wire::Shell;
 
 const SHELL_SYNTAX: [char; 10] = ['|', '&', ';', '<', '>', '(', ')', '$', '`', '\n'];
@@ -55,7 +55,7 @@ impl Prefix {
             return false;
         }
         let adds_nothing = command.words.len() == self.0.len();
-        adds_nothing || command.fit.is_some_and(|fit| fit.named_by <= self.0.len() && fit.operands < Level::High)
+        adds_nothing || command.fit.is_some_and(|fit| fit.named_by <= self.0.len() && !fit.is_raised)
     }
 
     /// In any letter case, by any path or alias, and with other words in between.

@@ -92,6 +92,8 @@ fn command(shell: Shell, directory: &str, text: &str) -> Command {
     let inherited = std::env::vars_os().filter(|(name, _)| !is_withheld(&name.to_string_lossy()));
     let mut command = Command::new(program);
     command.args(flags).arg(text).current_dir(directory).env_clear().envs(inherited).env("NO_COLOR", "1");
+    // A service may start with no HOME, and `$HOME/etc` would then be `/etc`, which is not what was rated.
+    command.envs(std::env::home_dir().filter(|_| shell == Shell::Bash).map(|home| ("HOME", home)));
     command
 }
 
