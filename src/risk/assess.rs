@@ -14,6 +14,9 @@ use crate::wire::{MAX_COMMAND_BYTES, Shell};
 
 const MAX_DEPTH: usize = 8;
 const MAX_COMMANDS: usize = 200;
+/// Past this many arguments in all, only a command's first few are weighed.
+const MAX_ARGUMENTS: usize = 500;
+const FIRST_FEW: usize = 8;
 /// Of the line and all the scripts inside it.
 const MAX_PARSED_BYTES: usize = 3 * MAX_COMMAND_BYTES;
 const TOO_MUCH: &str = "It is too long or too deeply nested to analyse.";
@@ -56,6 +59,7 @@ struct Walk {
     /// What the latest command wrote.
     flow: Flow,
     parsed_bytes: usize,
+    arguments: usize,
 }
 
 /// Where a command stands.
@@ -68,7 +72,7 @@ struct Setting {
 }
 
 pub(super) fn line(shell: Shell, text: &str, place: Place) -> Assessment {
-    let mut walk = Walk { found: Assessment::default(), place, flow: Flow::Unknown, parsed_bytes: 0 };
+    let mut walk = Walk { found: Assessment::default(), place, flow: Flow::Unknown, parsed_bytes: 0, arguments: 0 };
     walk.line(shell, text, 0);
     let commands: Vec<&[Word]> = walk.found.seen.iter().map(|(words, _)| words.as_slice()).collect();
     walk.found.findings.extend(own_programs::judge(&commands));
@@ -111,7 +115,7 @@ impl Walk {
 
     fn command(&mut self, words: &[Word], setting: Setting) -> Option<Fit> {
         let received = std::mem::take(&mut self.flow);
-        let (name, given) = words.split_first()?;
+        let (name, mut given) = words.split_first()?;
         let (position, before) = (self.found.seen.len(), self.found.findings.len());
         self.found.seen.push((words.to_vec(), false));
         if setting.depth > MAX_DEPTH || self.found.seen.len() > MAX_COMMANDS {
@@ -119,6 +123,11 @@ impl Walk {
             return None;
         }
         self.found.findings.extend(words.iter().flat_map(Word::values).filter_map(|word| self.place.own_state(word)));
+        self.arguments += given.len();
+        if self.arguments > MAX_ARGUMENTS {
+            self.raise(TOO_MUCH);
+            given = &given[..given.len().min(FIRST_FEW)];
+        }
         let program = knowledge::exactly(setting.shell, &name.text).filter(|_| name.kind == Kind::Literal);
         let fitting = program.and_then(|program| {
             let mut forms = program.forms.iter().filter(|form| setting.suits(form));

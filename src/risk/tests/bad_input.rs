@@ -28,7 +28,7 @@ fn huge_and_deeply_nested_commands_are_high() {
         let depth = 12_000 / (opening.len() + closing.len());
         assert_stopped(&format!("echo {}ls{}", opening.repeat(depth), closing.repeat(depth)));
     }
-    for repeated in ["ls;", "ls|", "sudo ", "eval ", "sh -c ", "cat <<a ", "a=(", "iex "] {
+    for repeated in ["ls ", "ls;", "ls|", "sudo ", "eval ", "sh -c ", "cat <<a ", "a=(", "iex "] {
         assert_stopped(&format!("{}ls", repeated.repeat(1_500)));
     }
 }
