@@ -1,6 +1,7 @@
 //! Enrolling, finding and removing devices.
 
 mod frames;
+mod fuzz;
 mod links;
 
 use belayer::runner::EXIT_DISMISSED;

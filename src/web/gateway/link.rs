@@ -8,6 +8,7 @@ use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
 use axum::response::Response;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use time::OffsetDateTime;
 use tokio::time::{Instant, timeout, timeout_at};
 use uuid::Uuid;
@@ -202,15 +203,17 @@ fn parse(json: &str) -> Result<Incoming, Error> {
     #[derive(Deserialize)]
     struct Envelope {
         number: i64,
-        #[serde(default)]
-        turn: Uuid,
+        turn: Option<Box<RawValue>>,
     }
     let cause = match serde_json::from_str(json) {
         Ok(frame) => return Ok(Incoming::Frame(frame)),
         Err(error) => text::label(&error.to_string(), 200),
     };
     match serde_json::from_str(json) {
-        Ok(Envelope { number, turn }) => Ok(Incoming::Unreadable(Numbered { number, turn, report: Err(cause) })),
+        Ok(Envelope { number, turn }) => {
+            let turn: Uuid = turn.and_then(|turn| serde_json::from_str(turn.get()).ok()).unwrap_or_default();
+            Ok(Incoming::Unreadable(Numbered { number, turn, report: Err(cause) }))
+        }
         Err(_) => Err(Error::Invalid(format!("A frame could not be read: {cause}"))),
     }
 }

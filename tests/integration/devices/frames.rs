@@ -1,6 +1,6 @@
 //! Frames that no sound runner sends.
 
-use belayer::wire::{DeviceFrame, Facts, MAX_CHUNK_BYTES, MAX_FRAME_BYTES, Report};
+use belayer::wire::{DeviceFrame, Facts, MAX_CHUNK_BYTES, MAX_FRAME_BYTES, Report, ServerFrame};
 use futures_util::SinkExt;
 use tokio::io::AsyncWriteExt;
 use tokio_tungstenite::tungstenite::Message;
@@ -80,6 +80,17 @@ async fn a_report_that_cannot_be_stored_is_acknowledged_and_ends_its_turn() {
     }
     assert_eq!(app.audit("device.report_rejected").await.len(), reports.len());
     assert_eq!(assistant.call("list_pending_approvals", json!({})).await["approvals"], json!([]));
+}
+
+#[tokio::test]
+async fn a_report_whose_turn_is_unreadable_is_acknowledged() {
+    let app = App::start().await;
+    let mut link = app.owner().enroll_by_hand("front-desk").await.connect().await;
+    for (number, turn) in (1..).zip([json!("no-uuid"), json!(null), json!([7])]) {
+        link.send(&json!({"type": "report", "number": number, "turn": turn, "report": Report::Started})).await;
+        link.expect(|frame| (*frame == ServerFrame::Acknowledged { number }).then_some(())).await;
+    }
+    assert_eq!(app.audit("device.report_rejected").await.len(), 3);
 }
 
 #[tokio::test]
