@@ -10,6 +10,7 @@ mod facts;
 mod journal;
 mod link;
 mod platform;
+mod redaction;
 mod runtimes;
 mod server;
 mod service;

@@ -14,6 +14,11 @@ pub const MAX_DIFF_BYTES: usize = 640 << 10;
 pub const MAX_QUESTIONS: usize = 10;
 pub const MAX_QUESTIONS_BYTES: usize = 12_000;
 
+/// How the text begins that a device shows in place of a secret.
+pub const MASK_OPENING: &str = "[redacted by Belayer";
+pub const MASK_REFUSAL: &str = "contains a mask that stands for a hidden secret, and could overwrite the real value. \
+    Leave the secret where it is, and change only the other lines with a command that edits in place.";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[cfg_attr(feature = "server", derive(sqlx::Type), sqlx(type_name = "text", rename_all = "lowercase"))]
 #[serde(rename_all = "lowercase")]
@@ -89,6 +94,7 @@ impl Input {
             return Err(format!("The {noun} is too long: the limit is {limit} bytes."));
         }
         match self {
+            Self::Shell { command } if command.contains(MASK_OPENING) => Err(format!("The command {MASK_REFUSAL}")),
             Self::WriteFile { content, diff, .. }
                 if json_len(content) > MAX_WRITE_BYTES || json_len(diff) > MAX_DIFF_BYTES =>
             {

@@ -11,6 +11,7 @@ mod oauth;
 mod outsiders;
 mod policy;
 mod prompts;
+mod redaction;
 mod reported_failures;
 mod risk;
 mod support;

@@ -3,19 +3,17 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
-use similar::TextDiff;
 
 use super::{Prepared, action_here};
-use crate::runner::platform;
 use crate::runner::state::unless_missing;
+use crate::runner::{platform, redaction};
 use crate::wire::{Facts, Input, MAX_WRITE_BYTES};
 
 const MAX_READ_BYTES: usize = MAX_WRITE_BYTES;
-/// After this the diff is still right, only longer.
-const DIFF_TIMEOUT: Duration = Duration::from_secs(1);
+/// How far back a cut looks for the start of the word that it splits.
+const MAX_WORD_BYTES: usize = 4 << 10;
 
 /// Says nothing about the file, not even whether it exists: that waits for the approval.
 pub fn prepare_read(facts: &Facts, path: &str) -> anyhow::Result<Prepared> {
@@ -38,12 +36,8 @@ pub fn prepare_write(facts: &Facts, path: &str, content: String) -> anyhow::Resu
         "The file is too large to review: the limit is {} KiB",
         MAX_READ_BYTES >> 10
     );
-    let diff = TextDiff::configure()
-        .timeout(DIFF_TIMEOUT)
-        .diff_lines(old.as_ref(), content.as_str())
-        .unified_diff()
-        .header(if before.is_some() { &path } else { "/dev/null" }, &path)
-        .to_string();
+    redaction::check_write(&old, &content)?;
+    let diff = redaction::diff(if before.is_some() { &path } else { "/dev/null" }, &old, &path, &content);
     Ok(Prepared { action: action_here(facts, Input::WriteFile { path, content, diff }), before })
 }
 
@@ -53,6 +47,9 @@ pub fn read(path: &str) -> anyhow::Result<Vec<u8>> {
         open(path, false).and_then(|file| read_capped(&file)).with_context(|| format!("Cannot read {path}"))?;
     if bytes.len() > MAX_READ_BYTES {
         bytes.truncate(MAX_READ_BYTES);
+        // Half of a secret might not be recognised as one.
+        let split_word = bytes.iter().rev().take(MAX_WORD_BYTES).position(|&byte| byte <= b' ' || byte == b'"');
+        bytes.truncate(MAX_READ_BYTES - split_word.unwrap_or(0));
         write!(bytes, "\n[... the file goes on; only its first {} KiB were read ...]\n", MAX_READ_BYTES >> 10)?;
     }
     Ok(bytes)

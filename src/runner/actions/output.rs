@@ -1,8 +1,9 @@
-//! An action's output on its way to the transcript and the model: decoded, cut to size, then reported.
+//! An action's output on its way to the transcript and the model: decoded, masked, cut to size, then reported.
 
 use uuid::Uuid;
 
 use crate::runner::coalesce::Coalescer;
+use crate::runner::redaction::Masker;
 use crate::runner::turns::Turn;
 use crate::wire::{OUTPUT_END_BYTES, Report};
 
@@ -12,6 +13,8 @@ pub fn gap_marker(bytes: usize) -> String {
 
 pub struct Output<'a> {
     decoder: Decoder,
+    /// Before the cut, which could part a secret from what gives it away.
+    masker: Masker,
     ends: Ends,
     reports: Coalescer<'a>,
 }
@@ -19,11 +22,11 @@ pub struct Output<'a> {
 impl<'a> Output<'a> {
     pub fn new(turn: &'a Turn, approval: Uuid) -> Self {
         let reports = Coalescer::new(turn, move |text| Report::Output { approval, text });
-        Self { decoder: Decoder::default(), ends: Ends::new(OUTPUT_END_BYTES), reports }
+        Self { decoder: Decoder::default(), masker: Masker::default(), ends: Ends::new(OUTPUT_END_BYTES), reports }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
-        let text = self.decoder.push(bytes);
+        let text = self.masker.push(&self.decoder.push(bytes));
         self.reports.push(self.ends.push(&text));
     }
 
@@ -33,7 +36,8 @@ impl<'a> Output<'a> {
 
     /// Reports the rest, and returns all that was reported.
     pub fn finish(mut self) -> String {
-        self.reports.push(self.ends.push(&self.decoder.finish()));
+        let text = self.masker.push(&self.decoder.finish()) + &self.masker.finish();
+        self.reports.push(self.ends.push(&text));
         let rest = self.ends.rest();
         self.reports.push(&rest);
         self.ends.head + &rest
