@@ -49,7 +49,7 @@ function surprises(found, level) {
 }
 
 test("the oracle notices each kind of surprise", () => {
-  const lines = ["echo (", 'echo "$(canary)"', "$_.Canary()", "[io.file]", "$env:KEY", "$a.b = 1", "echo > a", "echo &"];
+  const lines = ["echo (1", 'echo "$(canary)"', "$_.Canary()", "[io.file]", "$env:KEY", "$a.b = 1", "echo > a", "echo &"];
   assert.deepEqual(
     parse(lines).map((found) => surprises(found, "low").length),
     lines.map(() => 1),
@@ -65,6 +65,6 @@ test("PowerShell's parser finds nothing more in a line that is rated low or medi
 
   const wrong = parse(passed.map(({ line }) => line))
     .map((found, index) => ({ ...passed[index], surprises: surprises(found, passed[index].level) }))
-    .filter(({ surprises }) => surprises.length);
+    .filter((each) => each.surprises.length);
   assert.equal(wrong.length, 0, wrong.map((each) => JSON.stringify(each)).join("\n"));
 });

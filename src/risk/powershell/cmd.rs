@@ -34,12 +34,27 @@ pub(in crate::risk) fn parse(given: &[Word]) -> Line {
                 words.extend((!word.is_empty() && !is_filler).then(|| Word::from(&*word)));
                 word.clear();
                 if "&|\n".contains(c) && !words.is_empty() {
+                    respell_switches(&mut words);
                     line.commands.push(Command { words: std::mem::take(&mut words), piped: false });
                 }
             }
         }
     }
     line
+}
+
+/// `rd` and `del` are described as `Remove-Item`, to which `/s` and `/q` would be folders.
+pub(super) fn respell_switches(words: &mut [Word]) {
+    if !["rd", "rmdir", "del", "erase"].iter().any(|name| name.eq_ignore_ascii_case(&words[0].text)) {
+        return;
+    }
+    for word in words {
+        match &*word.text.to_ascii_lowercase() {
+            "/s" => *word = "-Recurse".into(),
+            "/q" | "/f" | "/a" => *word = "-Force".into(),
+            _ => {}
+        }
+    }
 }
 
 fn joined(given: &[Word]) -> String {

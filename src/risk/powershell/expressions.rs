@@ -55,7 +55,7 @@ impl Scanner<'_> {
             }
         } else if let Some(rest) = after_number(from) {
             self.rest = rest;
-            return self.outline.push('1');
+            return self.outline.push_str(" 1");
         } else {
             return self.operator();
         }
@@ -73,6 +73,9 @@ impl Scanner<'_> {
                 if self.peek().is_some_and(|c| !" \t\n('\"$".contains(c)) {
                     self.unreadable(from);
                 }
+            }
+            Some(',') if !self.outline.trim_end().ends_with(|c| is_name(c) || ")]}\"".contains(c)) => {
+                self.unreadable(from)
             }
             Some('+' | '-' | '*' | '/' | '%' | '!' | ',') if !self.rest.starts_with(['=', '>']) => {}
             Some('>') => {
@@ -95,9 +98,8 @@ impl Scanner<'_> {
     /// Reads a bracketed group, if one starts here.
     pub fn brackets(&mut self) -> bool {
         let Some(open) = ["(", "$(", "@(", "{", "@{"].into_iter().find(|open| self.keep(open)) else { return false };
-        let close = if open.ends_with('(') { ')' } else { '}' };
         let before = self.outline.len();
-        self.nested(|inside| inside.statements(Some(close), open == "@{"));
+        self.nested(|inside| inside.statements(open));
         // The grammar has no empty script block.
         if open == "{" && self.outline[before..].trim() == "}" {
             self.outline.insert(before, '1');

@@ -21,14 +21,20 @@ use self::scanner::Scanner;
 use super::line::{Command, Line, Word};
 use super::{Level, knowledge};
 
+const EVALUATORS: &[&str] = &["iex", "invoke-expression"];
+
 pub(super) fn parse(text: &str) -> Line {
     let (text, disguises) = characters::plain(text);
     let mut scanner = Scanner::new(&text);
-    scanner.statements(None, false);
+    scanner.statements("");
     let Scanner { mut line, outline, command_starts, strings, .. } = scanner;
     line.findings.splice(0..0, disguises);
     line.findings.extend(tree::check(&outline, &command_starts));
-    if !line.findings.is_empty() || line.commands.iter().any(evaluates) {
+    // In Windows PowerShell, a process's `StartInfo` holds the environment.
+    if has(&line, &["get-process", "gps", "ps"]) && has(&line, &["convertto-json"]) {
+        line.findings.push(Level::High.because("A process's full details include variables, which may hold secrets."));
+    }
+    if !line.findings.is_empty() || has(&line, EVALUATORS) {
         suspect(&mut line, &text.to_lowercase(), strings);
     } else if line.commands.is_empty() && outline.contains(|c: char| !c.is_whitespace() && c != ';') {
         line.findings.push(Level::Low.because("Shows a value."));
@@ -37,14 +43,15 @@ pub(super) fn parse(text: &str) -> Line {
     line
 }
 
-fn evaluates(command: &Command) -> bool {
-    command.words.first().is_some_and(|name| matches!(&*knowledge::bare_name(&name.text), "iex" | "invoke-expression"))
+fn has(line: &Line, names: &[&str]) -> bool {
+    let mut programs = line.commands.iter().filter_map(|command| command.words.first());
+    programs.any(|program| names.contains(&&*knowledge::bare_name(&program.text)))
 }
 
 /// In a line that is not understood, a string in an expression may be a file, or code.
 fn suspect(line: &mut Line, lowered: &str, strings: Vec<Word>) {
     let mut runs = Vec::new();
-    if line.commands.iter().any(evaluates) || lowered.contains("scriptblock]::create(") {
+    if has(line, EVALUATORS) || lowered.contains("scriptblock]::create(") {
         runs.push(vec!["Invoke-Expression"]);
     }
     if lowered.contains("directory]::delete(") {

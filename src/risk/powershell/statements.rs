@@ -1,20 +1,29 @@
 //! Statements, pipelines and commands.
 
-use super::known;
 use super::scanner::{Scanner, is_name};
+use super::{cmd, known};
 use crate::risk::grammar::Style;
 use crate::risk::knowledge;
 use crate::risk::line::{Command, Kind, Word};
 use crate::wire::Shell;
 
 impl Scanner<'_> {
-    /// Reads through `close`. In a hash table, `keyed`, each statement follows a key.
-    pub fn statements(&mut self, close: Option<char>, keyed: bool) {
+    /// Reads through the bracket that closes `open`, or to the end if that is empty.
+    pub fn statements(&mut self, open: &str) {
+        let close = open.chars().last().map(|open| if open == '(' { ')' } else { '}' });
+        self.blank_lines();
         loop {
             self.blanks();
             match self.peek() {
                 None if close.is_some() => return self.unclosed(),
                 None => return,
+                // Round brackets hold one statement.
+                Some('\n') if open == "(" => {
+                    self.blank_lines();
+                    if self.peek() != Some(')') {
+                        self.unreadable(self.rest);
+                    }
+                }
                 Some(c @ (';' | '\n' | ')' | '}')) => {
                     self.next();
                     self.outline.push(c);
@@ -22,7 +31,7 @@ impl Scanner<'_> {
                         return;
                     }
                 }
-                Some(_) if keyed => {
+                Some(_) if open == "@{" => {
                     self.key();
                     self.pipeline();
                 }
@@ -138,6 +147,7 @@ impl Scanner<'_> {
             }
         }
         distrust_requoted(&mut words);
+        cmd::respell_switches(&mut words);
         words
     }
 

@@ -140,13 +140,20 @@ impl<'a> Check<'a> {
 
     fn member(&self, node: Node) -> Result<(), String> {
         let (owner, name) = (self.child(node, 0), self.child(node, 2));
+        if node
+            .child(2)
+            .is_none_or(|name| node.kind() != "member_access" && self.outline[name.end_byte()..].starts_with(' '))
+        {
+            return Err(UNREADABLE.into());
+        }
         if self.child(node, 1) == "::" {
             let is_type = node.child(0).is_some_and(|owner| owner.kind() == "type_literal");
             return require(is_type && known::is_static_member(owner, name), || {
                 format!("Belayer does not know what {} does.", quote(&format!("{owner}::{name}")))
             });
         }
-        if node.kind() == "member_access" {
+        // In an argument, the grammar may take a call for a property and then a list.
+        if node.kind() == "member_access" && !self.outline[node.end_byte()..].starts_with('(') {
             return require(!known::is_secret_property(name), || {
                 format!("Reads {}, which may hold a secret.", quote(name))
             });

@@ -126,7 +126,8 @@ impl<'a> Scanner<'a> {
         if is_here {
             self.raise("Belayer does not analyse here-strings.");
         }
-        self.outline.push('"');
+        // Two quotes in a row would make one string of two.
+        self.outline.push_str(if self.outline.ends_with('"') { " \"" } else { "\"" });
         loop {
             if self.eat(&close) {
                 if is_here || !self.eat(&close) {
@@ -198,6 +199,9 @@ impl<'a> Scanner<'a> {
     pub fn variable(&mut self) -> &'a str {
         self.next();
         let from = self.rest;
+        if from.starts_with(':') {
+            self.unreadable(from);
+        }
         if self.eat("{") {
             let name = self.take_through("}");
             if name.is_empty() || name.ends_with(':') || !name.chars().all(|c| is_name(c) || ":()".contains(c)) {

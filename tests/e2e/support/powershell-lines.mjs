@@ -36,7 +36,8 @@ const GRAMMAR = {
   expression: ["$_", "<value>", "<value> <operator> <expression>", "-not <value>", "<value>+<value>", "[math]::Round(<value>, 2)"],
   operator: ["-eq", "-and", "-like", "-f", "-join", "/", "-", ","],
   value: ["1GB", "0.5", "<string>", "$_.Name", "(<pipeline>)", "(<pipeline>).Day", "@(<line>)[0]", "[int]$_", "$_.Trim()"],
-  argument: ["a", "<value>", "a<string>", "a,<argument>", "$env:TEMP\\<argument>", "<hidden>", "a <# <hidden> #>"],
+  argument: ["a", "<value>", "<value>.<method>", "a<string>", "a,<argument>", "$env:TEMP\\<argument>", "<hidden>", "a <# <hidden> #>"],
+  method: ["Trim()", "Canary()", "Canary(<value>)", "Day.Canary(1, 2).Day", "'Canary'()"],
   string: ["'a'", "'<hidden>'", '"<hidden>"', '"a $_ $(<line>) b"', '"`$(canary)"', "'it''s'"],
   hidden: ["canary", "a; b", "x#canary", "$(1)", "a | echo", "canary.Canary"],
 };
