@@ -130,14 +130,15 @@ impl Scanner<'_> {
 
     fn index(&mut self) {
         loop {
-            self.blanks();
+            if self.blanks() {
+                self.outline.push(' ');
+            }
             if self.keep("]") {
                 return;
             }
             if self.peek().is_none_or(|c| "\n;|&)}".contains(c)) {
                 return self.unclosed();
             }
-            self.outline.push(' ');
             self.token();
         }
     }

@@ -80,6 +80,8 @@ fn what_may_run_write_or_reveal_is_high() {
             "echo $::a",
             "$_.Trim ()",
             "(Get-Date\n{ 1 })",
+            "(gci)[ -- 0]",
+            "echo $env:TEMP::Parse('1')",
             "# nothing",
         ],
     );

@@ -59,7 +59,7 @@ impl<'a> Scanner<'a> {
             Some('@') if from[1..].starts_with(['\'', '"']) => self.string(),
             Some('$') if !from.starts_with("$(") => {
                 let name = self.variable();
-                let is_joined = self.peek().is_some_and(|c| !ends_word(c) && c != '.' && c != '[');
+                let is_joined = self.peek().is_some_and(|c| !ends_word(c) && !".[:".contains(c));
                 self.rest = from;
                 if is_joined || name.is_empty() {
                     return self.bare();
