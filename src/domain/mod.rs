@@ -13,6 +13,7 @@ pub mod plans;
 pub mod policy;
 mod rates;
 pub mod upkeep;
+pub mod watch;
 pub mod work;
 
 use std::sync::Arc;

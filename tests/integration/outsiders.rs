@@ -69,6 +69,9 @@ pub const ROUTES: &[(&str, Door, &str)] = &[
     ("GET /devices", Role("viewer"), "cursor="),
     ("POST /devices/add", Role("admin"), ""),
 
+    ("GET /live", Role("viewer"), ""),
+    ("GET /inbox", Role("viewer"), "cursor="),
+    ("POST /questions/{id}", Role("member"), "id=$question&text:which=Sales&next=/inbox"),
     ("GET /approvals/{id}", Role("viewer"), "id=$approval"),
     ("POST /approvals/{id}", Role("member"), "id=$approval&response=once&message=Fine"),
 

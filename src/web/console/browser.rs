@@ -94,7 +94,10 @@ pub(super) async fn guard(
         (RawFields(parts.uri.query().unwrap_or_default().to_owned().into()), true)
     };
 
-    let notice = cookie(&parts.headers, NOTICE_COOKIE).filter(|_| parts.method == Method::GET);
+    // A script's request in another tab must not use the notice up.
+    let is_page =
+        parts.method == Method::GET && parts.headers.get("sec-fetch-dest").is_none_or(|kind| kind == "document");
+    let notice = cookie(&parts.headers, NOTICE_COOKIE).filter(|_| is_page);
     let notice = notice.map(|encoded| percent_decode_str(&encoded).decode_utf8_lossy().into_owned());
     let own_cookies = [
         known.is_none().then(|| set_cookie(BROWSER_COOKIE, id.expose())),

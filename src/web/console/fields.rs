@@ -20,7 +20,19 @@ impl RawFields {
     }
 
     pub fn get(&self, name: &str) -> Option<String> {
-        form_urlencoded::parse(&self.0).find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
+        self.pairs().find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
+    }
+
+    pub fn pairs(&self) -> form_urlencoded::Parse<'_> {
+        form_urlencoded::parse(&self.0)
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for RawFields {
+    type Rejection = std::convert::Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Self::Rejection> {
+        Ok(Self::of(parts))
     }
 }
 

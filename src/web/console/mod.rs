@@ -5,6 +5,8 @@ pub(super) mod assets;
 mod browser;
 mod devices;
 mod fields;
+mod inbox;
+mod live;
 mod remote_mcp;
 mod render;
 mod setup;
@@ -15,7 +17,7 @@ mod visitors;
 use axum::{Router, middleware};
 pub(super) use browser::Browser;
 pub(super) use fields::{Fields, Id};
-pub(super) use render::{PageError, PageResult, done, page, see_other};
+pub(super) use render::{PageError, PageResult, done, local, page, see_other};
 use tower_sessions::SessionManagerLayer;
 use tower_sessions::cookie::SameSite;
 pub(super) use visitors::{Member, SignedIn};
@@ -32,6 +34,8 @@ pub(super) fn pages() -> Routes {
         .merge(sign_in::routes())
         .merge(super::oauth::pages::routes())
         .merge(devices::routes())
+        .merge(live::routes())
+        .merge(inbox::routes())
         .merge(approval::routes())
         .merge(remote_mcp::routes())
 }

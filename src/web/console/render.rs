@@ -22,6 +22,12 @@ pub fn see_other(location: &str) -> PageResult {
     Ok(Redirect::to(location).into_response())
 }
 
+/// `next` if it is a path on this site. Browsers read `//host` and `/\host` as other sites.
+pub fn local(next: &str) -> &str {
+    let plain = next.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
+    if plain && next.starts_with('/') && !next.starts_with("//") { next } else { "/" }
+}
+
 /// Ends a form: the page at `location` confirms with `notice`.
 pub fn done(location: &str, notice: &str) -> PageResult {
     let remember = set_cookie(NOTICE_COOKIE, &utf8_percent_encode(notice, NON_ALPHANUMERIC).to_string());

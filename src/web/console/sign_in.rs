@@ -11,7 +11,7 @@ use tower_sessions::{Expiry, Session};
 use super::browser::set_cookie;
 use super::render::page_refusing;
 use super::visitors::WORKSPACE_COOKIE;
-use super::{Browser, Fields, Member, PageResult, SignedIn, page, see_other, show};
+use super::{Browser, Fields, Member, PageResult, SignedIn, local, page, see_other, show};
 use crate::domain::accounts::users::{self, User};
 use crate::domain::accounts::{setup, sign_ins};
 use crate::domain::{Error, Result};
@@ -25,12 +25,6 @@ pub(super) fn routes() -> Routes {
 /// The sign-in page, which then leads to `next`.
 pub(super) fn link(next: &str) -> String {
     show::link("/sign-in", &[("next", if next == "/" { "" } else { next })])
-}
-
-/// `next` if it is a path on this site. Browsers read `//host` and `/\host` as other sites.
-fn local(next: &str) -> &str {
-    let plain = next.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
-    if plain && next.starts_with('/') && !next.starts_with("//") { next } else { "/" }
 }
 
 #[derive(Default, Deserialize)]
@@ -80,8 +74,15 @@ fn store_failed(error: tower_sessions::session::Error) -> Error {
     Error::Unavailable
 }
 
-async fn sign_out(_: SignedIn, session: Session, Fields(form): Fields<Form>) -> PageResult {
+async fn sign_out(
+    State(app): State<App>,
+    visitor: SignedIn,
+    session: Session,
+    Fields(form): Fields<Form>,
+) -> PageResult {
     session.flush().await.map_err(store_failed)?;
+    // Ends the streams of their open pages.
+    app.db.wakeups.wake(&[visitor.user.id]);
     see_other(&link(local(&form.next)))
 }
 

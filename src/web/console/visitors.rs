@@ -15,7 +15,7 @@ use super::browser::{cookie, stale_form};
 use super::fields::RawFields;
 use super::{Browser, PageError, show, sign_in};
 use crate::domain::Error;
-use crate::domain::access::{self, Administer, Caller};
+use crate::domain::access::{self, Administer, Caller, Operate};
 use crate::domain::accounts::sign_ins;
 use crate::domain::accounts::users::User;
 use crate::domain::accounts::workspaces::{self, Membership};
@@ -106,6 +106,19 @@ impl Member {
     /// Whether this page and the one at `path` begin with the same segment.
     pub fn is_in_section_of(&self, path: &str) -> bool {
         self.path.split('/').nth(1) == path.split('/').nth(1)
+    }
+
+    /// Whether this page is the one at `path`, or under it.
+    pub fn is_at(&self, path: &str) -> bool {
+        self.path.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    }
+
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
+    pub fn may_operate(&self) -> bool {
+        self.may::<Operate>()
     }
 
     pub fn is_admin(&self) -> bool {

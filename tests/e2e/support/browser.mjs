@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 
+import axe from "axe-core";
 import { chromium } from "playwright-core";
 
 import { defer } from "./lifetime.mjs";
@@ -24,7 +25,8 @@ export async function openPage(browser, options) {
   const faults = [];
   page.on("pageerror", (error) => faults.push(error.message));
   page.on("console", (message) => {
-    if (message.text().includes("Content Security Policy")) faults.push(message.text());
+    // A refusal's own status is logged too, and is judged below.
+    if (message.type() === "error" && !message.text().startsWith("Failed to load resource")) faults.push(message.text());
   });
   page.on("response", (response) => {
     const isAsset = ["stylesheet", "script", "image", "font"].includes(response.request().resourceType());
@@ -33,16 +35,38 @@ export async function openPage(browser, options) {
   return { page, faults };
 }
 
-/** Checks that the page fits a phone and a desktop, and saves both views if `SCREENSHOTS` names a folder. */
+/** What axe-core finds serious or critical in a page or frame. */
+export async function accessibilityFaults(page) {
+  await page.evaluate(axe.source);
+  const { violations } = await page.evaluate("axe.run({ resultTypes: ['violations'] })");
+  const grave = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
+  return grave.map(({ id, nodes }) => `${id}: ${nodes.map(({ target }) => target).join(", ")}`);
+}
+
+/**
+ * Checks that the page fits and is accessible on a phone in the dark and on a desktop in the light, and saves both views
+ * if `SCREENSHOTS` names a folder.
+ */
 export async function review(page, name) {
   for (const size of [PHONE, DESKTOP]) {
     await page.setViewportSize(size);
+    await page.emulateMedia({ colorScheme: size === PHONE ? "dark" : "light" });
     if (process.env.SCREENSHOTS) {
       await page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}-${size.width}.png`), fullPage: true });
     }
     const width = await page.locator("html").evaluate((root) => root.scrollWidth);
     assert.ok(width <= size.width, `The ${name} page is ${width} px wide on a screen of ${size.width}`);
+    assert.deepEqual(await accessibilityFaults(page), [], `The ${name} page at ${size.width} px`);
   }
+}
+
+/** Presses Tab until `control` has the focus, as someone with no mouse would. */
+export async function tabTo(page, control) {
+  for (let presses = 0; presses < 100; presses++) {
+    if (await control.evaluate((element) => element === element.ownerDocument.activeElement)) return;
+    await page.keyboard.press("Tab");
+  }
+  assert.fail(`The keyboard cannot reach ${control}`);
 }
 
 /** What a person can read in the page, the values of its fields included. */

@@ -35,9 +35,15 @@ pub struct Reply {
 }
 
 impl Reply {
-    pub async fn read(response: reqwest::Response) -> Self {
+    pub async fn read(mut response: reqwest::Response) -> Self {
         let (url, status, headers) = (response.url().clone(), response.status().as_u16(), response.headers().clone());
-        Self { url, status, headers, body: response.text().await.unwrap() }
+        // A page's stream stays open, so only its start is read.
+        let is_endless = url.path().ends_with("/live") && status == 200;
+        let body = match is_endless {
+            true => String::from_utf8_lossy(&response.chunk().await.unwrap().unwrap_or_default()).into_owned(),
+            false => response.text().await.unwrap(),
+        };
+        Self { url, status, headers, body }
     }
 
     /// Asserts the status.
