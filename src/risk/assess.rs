@@ -60,6 +60,7 @@ struct Walk {
     flow: Flow,
     parsed_bytes: usize,
     arguments: usize,
+    odd_syntax: bool,
 }
 
 /// Where a command stands.
@@ -72,14 +73,31 @@ struct Setting {
 }
 
 pub(super) fn line(shell: Shell, text: &str, place: Place) -> Assessment {
-    let mut walk = Walk { found: Assessment::default(), place, flow: Flow::Unknown, parsed_bytes: 0, arguments: 0 };
+    let mut walk = Walk {
+        found: Assessment::default(),
+        place,
+        flow: Flow::Unknown,
+        parsed_bytes: 0,
+        arguments: 0,
+        odd_syntax: false,
+    };
     walk.line(shell, text, 0);
     let commands: Vec<&[Word]> = walk.found.seen.iter().map(|(words, _)| words.as_slice()).collect();
     walk.found.findings.extend(own_programs::judge(&commands));
     if walk.found.findings.is_empty() {
         walk.raise("It holds no command that Belayer can read.");
     }
+    if walk.odd_syntax || walk.found.findings.iter().any(|finding| finding.reason == TOO_MUCH) {
+        walk.found.seen.extend(bare_words(text).map(|words| (words, false)));
+    }
     walk.found
+}
+
+/// The line as a person would skim it, so that padding or syntax that defeats the parser cannot defeat a deny rule.
+fn bare_words(text: &str) -> impl Iterator<Item = Vec<Word>> {
+    let word = |word: &str| Word::from(word.replace(['\'', '"'], "").as_str());
+    text.split([';', '|', '&', '(', ')', '{', '}', '`', '\n'])
+        .map(move |part| part.split_whitespace().map(word).collect())
 }
 
 impl Walk {
@@ -98,6 +116,7 @@ impl Walk {
 
     fn parsed(&mut self, shell: Shell, line: Line, depth: usize) {
         let mut plain = line.findings.is_empty() && line.reads.is_empty() && line.writes.is_empty();
+        self.odd_syntax |= !line.findings.is_empty();
         self.found.findings.extend(line.findings);
         for (index, Command { words, piped }) in line.commands.iter().enumerate() {
             let last = line.commands.get(index + 1).is_none_or(|next| !next.piped);

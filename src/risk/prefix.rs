@@ -63,7 +63,9 @@ impl Prefix {
         let is_program = |word: &Word| {
             let mut ours = knowledge::possibly(shell, &self.0[0]);
             knowledge::bare_name(&word.text) == knowledge::bare_name(&self.0[0])
+                // Related cmdlets share a description, and one of them is no alias of another.
                 || shell == Shell::Powershell
+                    && !(word.text.contains('-') && self.0[0].contains('-'))
                     && ours.any(|ours| knowledge::possibly(shell, &word.text).any(|theirs| std::ptr::eq(ours, theirs)))
         };
         let Some(at) = words.iter().take(starts).position(is_program) else { return false };

@@ -34,7 +34,9 @@ async fn deny_beats_rules_ceilings_and_people() {
     add_rule(&app, &["--effect", "deny", "--prefix", "systemctl restart"]).await;
 
     let trusted = app.owner().connect("operate", "high").await;
+    let padded = format!("{}sh -c 'systemctl restart a'", "true; ".repeat(2_000));
     for command in [
+        &*padded,
         "systemctl restart a",
         "sudo /bin/systemctl --now restart a",
         "sh -c 'systemctl restart a'",
