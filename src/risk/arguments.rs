@@ -98,6 +98,16 @@ pub(super) fn naming(program: &Program, form: &Form, words: &[Word]) -> usize {
     (named..words.len()).rfind(is_milder).map_or(named, |count| count + 1)
 }
 
+/// Whether each flag in `word` is among `given`, however it is spelled or bundled there.
+pub(super) fn has_flags_of<'a>(program: &Program, word: &str, given: impl Iterator<Item = &'a Word>) -> bool {
+    let flags_in = |word: &str| match program.style.is_flag(word) {
+        true => spelled(program, program.all_flags(), word).into_iter().map(|(flag, _)| flag).collect(),
+        false => vec![None],
+    };
+    let present: Vec<&Flag> = given.flat_map(|word| flags_in(&word.text)).flatten().collect();
+    flags_in(word).iter().all(|flag| flag.is_some_and(|flag| present.iter().any(|other| is_same(flag, other))))
+}
+
 fn is_same(one: &Flag, other: &Flag) -> bool {
     one.spellings.iter().any(|spelling| other.spellings.contains(spelling))
 }

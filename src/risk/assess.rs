@@ -35,6 +35,7 @@ pub(super) struct Assessment {
 #[derive(Debug)]
 pub(super) struct Judged {
     pub words: Vec<Word>,
+    pub piped: bool,
     /// `None` if it is not understood, or runs another command.
     pub fit: Option<Fit>,
 }
@@ -122,7 +123,7 @@ impl Walk {
             let last = line.commands.get(index + 1).is_none_or(|next| !next.piped);
             let fit = self.command(words, Setting { shell, depth, piped: *piped, last });
             if depth == 0 {
-                self.found.outer.push(Judged { words: words.clone(), fit });
+                self.found.outer.push(Judged { words: words.clone(), piped: *piped, fit });
             }
         }
         for (how, files) in [(Use::Read, line.reads), (Use::Write, line.writes)] {
@@ -139,6 +140,9 @@ impl Walk {
         self.found.seen.push((words.to_vec(), false));
         if setting.depth > MAX_DEPTH || self.found.seen.len() > MAX_COMMANDS {
             self.raise(TOO_MUCH);
+            for possible in knowledge::possibly(setting.shell, &name.text) {
+                self.dangers(possible, &given[..given.len().min(FIRST_FEW)], setting);
+            }
             return None;
         }
         self.found.findings.extend(words.iter().flat_map(Word::values).filter_map(|word| self.place.own_state(word)));

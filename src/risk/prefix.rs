@@ -2,7 +2,7 @@
 
 use super::assess::Judged;
 use super::line::{Kind, Word};
-use super::{Analysis, knowledge};
+use super::{Analysis, arguments, knowledge};
 use crate::wire::Shell;
 
 const SHELL_SYNTAX: [char; 10] = ['|', '&', ';', '<', '>', '(', ')', '$', '`', '\n'];
@@ -54,7 +54,8 @@ impl Prefix {
         if command.words.len() < self.0.len() || !self.0.iter().zip(&command.words).all(same) {
             return false;
         }
-        let adds_nothing = command.words.len() == self.0.len();
+        // What a pipe hands over counts as further words.
+        let adds_nothing = command.words.len() == self.0.len() && !command.piped;
         adds_nothing || command.fit.is_some_and(|fit| fit.named_by <= self.0.len() && !fit.is_raised)
     }
 
@@ -70,7 +71,10 @@ impl Prefix {
         };
         let Some(at) = words.iter().take(starts).position(is_program) else { return false };
         let given = || words[at + 1..].iter().flat_map(Word::values);
-        self.0[1..].iter().all(|ours| given().any(|theirs| is_spelling_of(&theirs.text, ours)))
+        let has_flags = |ours: &str| {
+            knowledge::possibly(shell, &words[at].text).any(|program| arguments::has_flags_of(program, ours, given()))
+        };
+        self.0[1..].iter().all(|ours| given().any(|theirs| is_spelling_of(&theirs.text, ours)) || has_flags(ours))
     }
 }
 

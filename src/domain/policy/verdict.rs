@@ -116,7 +116,7 @@ impl<'a> Case<'a> {
     pub fn denial(&self) -> Option<Ground> {
         let denies = |rule: &&Candidate| {
             let words = rule.text.parse::<Prefix>();
-            self.is_exactly(rule)
+            (rule.matching == Matching::Exact && squeezed(&rule.text).eq(squeezed(self.action.input.subject())))
                 || words.is_ok_and(|words| match rule.matching {
                     Matching::Prefix => self.analysis.mentions(&words),
                     Matching::Exact => self.analysis.holds(&words),
@@ -196,6 +196,11 @@ impl<'a> Case<'a> {
         }
         Ok(None)
     }
+}
+
+/// A line without the spaces, quotes and semicolons that could differ while it does the same.
+fn squeezed(line: &str) -> impl Iterator<Item = char> {
+    line.chars().filter(|c| !c.is_whitespace() && !matches!(c, '\'' | '"' | ';'))
 }
 
 /// What would happen to a command.

@@ -92,8 +92,20 @@ fn a_deny_prefix_matches_through_disguises() {
     for line in ["Get-Date; new-item x", "ni x", "& { New-Item x }", "echo \"$(New-Item x)\""] {
         assert!(mentions(Powershell, "New-Item", line), "{line}");
     }
-    assert!(mentions(Bash, "rm -rf", "rm x -fr"));
+    for line in ["rm x -fr", "rm -r -f x", "rm -Rf x", "rm --recursive --force x", "trap 'rm -rf x' EXIT"] {
+        assert!(mentions(Bash, "rm -rf", line), "{line}");
+    }
+    assert!(!mentions(Bash, "rm -rf", "rm -f x"));
+    assert!(mentions(Powershell, "Remove-Item -Recurse", "ri x -Rec"));
+    assert!(mentions(Powershell, "shutdown /s", "shutdown.exe -s"));
     for line in ["echo touch", "touchpad", "ls # touch x"] {
         assert!(!mentions(Bash, "touch", line), "{line}");
     }
+}
+
+#[test]
+fn padding_hides_nothing() {
+    let padded = analysed(Bash, &format!("{}mkfs.ext4 /dev/sdz9", "true; ".repeat(300)));
+    assert_eq!(padded.rating.level, crate::risk::Level::Critical);
+    assert!(padded.mentions(&"mkfs.ext4".parse().unwrap()));
 }
