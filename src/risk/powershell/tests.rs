@@ -82,6 +82,8 @@ fn what_may_run_write_or_reveal_is_high() {
             "(Get-Date\n{ 1 })",
             "(gci)[ -- 0]",
             "echo $env:TEMP::Parse('1')",
+            "echo :a'; canary; echo :a'",
+            "echo ]# `\ncanary",
             "# nothing",
         ],
     );

@@ -59,7 +59,7 @@ impl<'a> Scanner<'a> {
             Some('@') if from[1..].starts_with(['\'', '"']) => self.string(),
             Some('$') if !from.starts_with("$(") => {
                 let name = self.variable();
-                let is_joined = self.peek().is_some_and(|c| !ends_word(c) && !".[:".contains(c));
+                let is_joined = self.peek().is_some_and(|c| !ends_word(c) && !".[:=".contains(c));
                 self.rest = from;
                 if is_joined || name.is_empty() {
                     return self.bare();
@@ -86,9 +86,17 @@ impl<'a> Scanner<'a> {
     /// A word that starts with no quote or bracket. Any variables in it go to the outline.
     pub fn bare(&mut self) -> Word {
         let (from, mut word) = (self.rest, Word::default());
+        // PowerShell ends a word early after these.
+        if ["]", ".$", ".'", ".\"", "--,"].iter().any(|start| from.starts_with(start)) {
+            self.unreadable(from);
+        }
         while let Some(c) = self.peek().filter(|c| !ends_word(*c)) {
             match c {
                 '\'' | '"' => {
+                    // After a label such as `:a`, PowerShell takes a quote for a letter.
+                    if from.starts_with(':') {
+                        self.unreadable(from);
+                    }
                     self.outline.push(' ');
                     let part = self.string();
                     word.text += &part.text;

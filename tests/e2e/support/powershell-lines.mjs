@@ -51,6 +51,10 @@ export function* generatedLines(seed, count) {
   const pick = (choices) => choices[below(choices.length)];
   const expand = (text, depth) =>
     text.replace(/<([a-z]+)>/g, (_, name) => expand(depth > 5 ? GRAMMAR[name][0] : pick(GRAMMAR[name]), depth + 1));
+  // Where the two disagree on whether a quote opens a string, the canary is a command.
+  for (const start of SYNTAX.flatMap((first) => [first, `${first}a`, `a${first}`])) {
+    for (const quote of "'\"") yield `echo ${start}${quote}; canary; echo ${start}${quote}`;
+  }
   while (count--) {
     let line = below(2) ? expand("<line>", 0) : pick(LOW_EXAMPLES);
     for (let edits = below(4); edits > 0; edits--) {
