@@ -92,6 +92,7 @@ CREATE TABLE audit_events (
 );
 -- Not unique: a forged number must not stop later rows from being sealed.
 CREATE INDEX ON audit_events (workspace_id, seq);
+CREATE INDEX ON audit_events (workspace_id, at) WHERE seq IS NOT NULL;
 CREATE INDEX ON audit_events (workspace_id, arrival) WHERE seq IS NULL;
 
 CREATE TABLE model_usage (

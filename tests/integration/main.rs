@@ -2,6 +2,7 @@
 
 mod accounts;
 mod audit;
+mod audit_page;
 mod bad_input;
 mod commands;
 mod connectors;

@@ -75,6 +75,9 @@ pub const ROUTES: &[(&str, Door, &str)] = &[
     ("GET /approvals/{id}", Role("viewer"), "id=$approval"),
     ("POST /approvals/{id}", Role("member"), "id=$approval&response=once&message=Fine"),
 
+    ("GET /audit", Role("admin"), "search=payroll&action=approval&origin=mcp&from=2020-01-01&to=&through="),
+    ("GET /audit/export", Role("admin"), "format=csv"),
+
     ("GET /settings/remote-mcp", Role("viewer"), "cursor="),
     ("POST /settings/remote-mcp/{id}/revoke", Personal, "id=$connection"),
     ("POST /settings/remote-mcp/revoke-all", Role("admin"), "client=Another+app"),

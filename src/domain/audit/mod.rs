@@ -4,6 +4,7 @@
 mod chain;
 mod reading;
 mod sealing;
+pub mod search;
 mod verifying;
 
 pub use chain::Head;

@@ -26,9 +26,12 @@ pub struct Event {
 /// Seals, then gives the events after `seq`, oldest first. Fewer than [`PAGE`] means that there are no more.
 pub async fn events_after(core: &Core, permit: &Permit<'_, Administer>, seq: i64) -> Result<Vec<Event>> {
     sealing::seal(core, permit.workspace).await?;
-    let rows = rows_after(core, permit.workspace, seq).await?.into_iter();
-    Ok(rows
-        .map(|row| Event {
+    Ok(rows_after(core, permit.workspace, seq).await?.into_iter().map(Event::from).collect())
+}
+
+impl From<Row> for Event {
+    fn from(row: Row) -> Self {
+        Self {
             seq: row.seq,
             at: row.at,
             action: row.action,
@@ -37,8 +40,19 @@ pub async fn events_after(core: &Core, permit: &Permit<'_, Administer>, seq: i64
             detail: serde_json::from_str(&row.detail)
                 .unwrap_or_else(|_| Map::from_iter([("unreadable".into(), row.detail.into())])),
             hash: hex::encode(row.mac),
-        })
-        .collect())
+        }
+    }
+}
+
+impl Event {
+    /// A detail as text; empty if absent.
+    pub fn text(&self, name: &str) -> String {
+        match self.detail.get(name) {
+            None => String::new(),
+            Some(Value::String(text)) => text.clone(),
+            Some(other) => other.to_string(),
+        }
+    }
 }
 
 pub(super) struct Row {

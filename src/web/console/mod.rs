@@ -2,6 +2,7 @@
 
 mod approval;
 pub(super) mod assets;
+mod audit;
 mod browser;
 mod devices;
 mod fields;
@@ -37,6 +38,7 @@ pub(super) fn pages() -> Routes {
         .merge(live::routes())
         .merge(inbox::routes())
         .merge(approval::routes())
+        .merge(audit::routes())
         .merge(remote_mcp::routes())
 }
 

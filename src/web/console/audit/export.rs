@@ -1,0 +1,86 @@
+//! The audit log as a download, oldest first.
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::header;
+use axum::response::IntoResponse;
+use futures_util::{StreamExt, stream};
+use serde::Deserialize;
+use serde_json::json;
+use time::format_description::well_known::Rfc3339;
+
+use super::Query;
+use crate::domain::Error;
+use crate::domain::audit::Event;
+use crate::domain::audit::search::{Order, Search};
+use crate::infra::text;
+use crate::web::App;
+use crate::web::console::{Fields, Member, PageResult};
+use crate::words::words;
+
+const BATCH: i64 = 500;
+/// Details that get a column of their own. The last column holds them all.
+const DETAILS: [&str; 10] = [
+    "clientName",
+    "connectionId",
+    "machineId",
+    "approvalId",
+    "command",
+    "risk",
+    "response",
+    "via",
+    "requestedBy",
+    "text",
+];
+
+words! {
+    enum Format { Csv = "csv", JsonLines = "jsonl" }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Wanted {
+    format: Format,
+}
+
+pub(super) async fn download(
+    State(app): State<App>,
+    member: Member,
+    Fields(query): Fields<Query>,
+    Fields(Wanted { format }): Fields<Wanted>,
+) -> PageResult {
+    let search = Search::begin(&app, &member.permit()?, &query.filter()?, None).await?;
+    let (content_type, head) = match format {
+        // Without the byte-order mark, Excel misreads UTF-8.
+        Format::Csv => {
+            let names = [&["seq", "at", "action", "origin", "actor"][..], &DETAILS, &["details"]].concat();
+            ("text/csv; charset=utf-8", format!("\u{feff}{}\r\n", names.join(",")))
+        }
+        Format::JsonLines => ("application/jsonl", String::new()),
+    };
+    let file = format!("attachment; filename=\"belayer-audit-{}.{format}\"", app.now().date());
+    // An error breaks the download off, so that a part cannot pass for the whole.
+    let batches = stream::try_unfold((app, member, search), move |(app, member, mut search)| async move {
+        if search.newest_left().is_none() {
+            return Ok::<_, Error>(None);
+        }
+        let events = search.step(&app, &member.permit()?, Order::OldestFirst, BATCH).await?;
+        let line = |event| if format == Format::Csv { csv_line(event) } else { format!("{}\n", json!(event)) };
+        Ok(Some((events.iter().map(line).collect::<String>(), (app, member, search))))
+    });
+    let body = Body::from_stream(stream::iter([Ok(head)]).chain(batches));
+    Ok(([(header::CONTENT_TYPE, content_type), (header::CONTENT_DISPOSITION, &file)], body).into_response())
+}
+
+fn csv_line(event: &Event) -> String {
+    let at = event.at.format(&Rfc3339).unwrap_or_default();
+    let fixed = [event.seq.to_string(), at, event.action.clone(), event.origin.clone(), event.actor.clone()];
+    let cells = fixed.into_iter().chain(DETAILS.map(|name| event.text(name))).chain([json!(event.detail).to_string()]);
+    cells.map(|text| csv_cell(&text)).collect::<Vec<_>>().join(",") + "\r\n"
+}
+
+/// A leading apostrophe keeps a spreadsheet from taking the text for a formula.
+fn csv_cell(text: &str) -> String {
+    let text = text::reveal(text);
+    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    format!("\"{}{}\"", if is_formula { "'" } else { "" }, text.replace('"', "\"\""))
+}
