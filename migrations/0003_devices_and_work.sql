@@ -46,6 +46,7 @@ CREATE TABLE devices (
     PRIMARY KEY (workspace_id, id)
 ) WITH (fillfactor = 85);
 CREATE INDEX ON devices (workspace_id, name_key, id) WHERE removed_at IS NULL;
+CREATE INDEX ON devices (enrolled_with);
 CREATE INDEX ON devices (workspace_id, hostname_key) WHERE removed_at IS NULL;
 CREATE INDEX ON devices (workspace_id, enrolled_with);
 CREATE INDEX ON devices (link_node) WHERE link_node IS NOT NULL;

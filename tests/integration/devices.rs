@@ -1,5 +1,6 @@
 //! Enrolling, finding and removing devices.
 
+mod console;
 mod frames;
 mod fuzz;
 mod links;

@@ -66,8 +66,20 @@ pub const ROUTES: &[(&str, Door, &str)] = &[
     ("GET /", SignedIn, ""),
     ("GET /switch", Role("viewer"), "next=/devices"),
 
-    ("GET /devices", Role("viewer"), "cursor="),
+    ("GET /devices", Role("viewer"), "search=&tag=&online=true&cursor="),
     ("POST /devices/add", Role("admin"), ""),
+    ("GET /devices/add", Role("admin"), "enrollment=$enrollment"),
+    ("GET /devices/{id}", Role("viewer"), "id=$device"),
+    ("POST /devices/{id}/label", Role("admin"), "id=$device&name=Till&tags=shop"),
+    ("POST /devices/{id}/lock", Role("admin"), "id=$device&locked=true"),
+    ("GET /devices/{id}/remove", Role("admin"), "id=$device"),
+    ("POST /devices/{id}/remove", Role("admin"), "id=$device"),
+
+    ("GET /permissions", Role("viewer"), "cursor="),
+    ("POST /permissions/try", Role("viewer"), "command=df&device=$device&shell=bash"),
+    ("POST /permissions/rules", Role("admin"), "effect=allow&matching=prefix&text=df&device=$device&hours=24"),
+    ("POST /permissions/rules/{id}/remove", Role("member"), "id=$rule"),
+    ("POST /permissions/switches", Role("admin"), "run_low_unasked=true&connection_max_risk=low&connection_max_response=once"),
 
     ("GET /live", Role("viewer"), ""),
     ("GET /inbox", Role("viewer"), "cursor="),

@@ -1,6 +1,7 @@
 //! Rules, caps, and decisions that race. The device is driven by hand, so these commands are never run.
 
 mod caps;
+mod console;
 mod elicitation;
 mod races;
 mod rules;

@@ -64,6 +64,8 @@ pub struct Filter {
     pub search: Option<String>,
     pub last_user: Option<String>,
     pub online: Option<bool>,
+    /// A whole tag, in any letter case.
+    pub tag: Option<String>,
 }
 
 /// Runs a query for [`Device`]s of a caller. `$1` to `$3` are taken; the rest of the statement follows an `AND`.
@@ -94,6 +96,7 @@ pub async fn list(core: &Core, permit: &Permit<'_, Read>, filter: &Filter, page:
         core.now(),
         "(name_key, id) > ($4, $5)
          AND coalesce(($6::bool IS NULL OR (link_node IS NOT NULL) = $6) AND ($7::text IS NULL OR last_user_key LIKE $7)
+             AND ($10::text IS NULL OR $10 = ANY(tags))
              AND ($8::text IS NULL OR concat_ws(E'\n', name_key, hostname_key, last_user_key, array_to_string(tags, E'\n')) LIKE $8), false)
          ORDER BY name_key, id LIMIT $9",
         after_name,
@@ -102,6 +105,7 @@ pub async fn list(core: &Core, permit: &Permit<'_, Read>, filter: &Filter, page:
         pattern("user to look for", &filter.last_user)?,
         pattern("search", &filter.search)?,
         page.rows_to_fetch()?,
+        optional_text("tag", filter.tag.as_deref(), MAX_SEARCH_CHARS)?.map(text::fold),
     );
     page.page(devices.fetch_all(core.db.pool()).await?, Device::json_size, |device| {
         (text::fold(&device.name), device.machine_id)
@@ -145,6 +149,36 @@ pub(in crate::domain) async fn find_on(
             )))
         }
     }
+}
+
+/// A device with what only the console shows.
+pub struct Profile {
+    pub device: Device,
+    pub locked: bool,
+    /// Where commands start.
+    pub directory: String,
+    pub runner_version: String,
+    pub enrolled_at: OffsetDateTime,
+}
+
+pub async fn profile(core: &Core, permit: &Permit<'_, Read>, id: Uuid) -> Result<Profile> {
+    let missing = || Error::NotFound("There is no such device in this workspace. It may have been removed.".into());
+    let device = devices_where!(permit, core.now(), "id = $4", id);
+    let device = device.fetch_optional(core.db.pool()).await?.ok_or_else(missing)?;
+    let more = sqlx::query!("SELECT locked, directory, runner_version, created_at FROM devices WHERE id = $1", id);
+    let more = more.fetch_one(core.db.pool()).await?;
+    Ok(Profile {
+        device,
+        locked: more.locked,
+        directory: more.directory,
+        runner_version: more.runner_version,
+        enrolled_at: more.created_at,
+    })
+}
+
+pub(super) async fn enrolled_with(core: &Core, caller: &Caller, token: Uuid) -> Result<Option<Device>> {
+    let device = devices_where!(caller, core.now(), "enrolled_with = $4 LIMIT 1", token);
+    Ok(device.fetch_optional(core.db.pool()).await?)
 }
 
 /// The id for an optional `device` filter.

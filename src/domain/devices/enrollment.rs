@@ -4,6 +4,7 @@ use serde_json::json;
 use time::{Duration, OffsetDateTime};
 use uuid::Uuid;
 
+use super::directory::{self, Device};
 use super::{Authenticated, store_facts};
 use crate::domain::access::{self, Administer, Permit};
 use crate::domain::{Core, Error, Result, audit, checked_name};
@@ -62,6 +63,31 @@ pub async fn issue(core: &Core, permit: &Permit<'_, Administer>, terms: Terms) -
     audit::record(core, &mut tx, permit, "enrollment_token.created", detail).await?;
     tx.commit().await?;
     Ok(issued)
+}
+
+/// What has become of a token.
+pub enum Progress {
+    Waiting,
+    Enrolled(Box<Device>),
+    /// Expired, or spent on a device that the caller cannot see.
+    Closed,
+}
+
+pub async fn progress(core: &Core, permit: &Permit<'_, Administer>, token: Uuid) -> Result<Progress> {
+    // The token first, so that a device which enrolls between the two reads is not reported as `Closed`.
+    let open = sqlx::query_scalar!(
+        r#"SELECT uses_left > 0 AND expires_at > $3 AS "open!" FROM enrollment_tokens WHERE workspace_id = $1 AND id = $2"#,
+        permit.workspace,
+        token,
+        core.now(),
+    );
+    let open = open.fetch_optional(core.db.pool()).await?;
+    match (directory::enrolled_with(core, permit, token).await?, open) {
+        (Some(device), _) => Ok(Progress::Enrolled(device.into())),
+        (None, Some(true)) => Ok(Progress::Waiting),
+        (None, Some(false)) => Ok(Progress::Closed),
+        (None, None) => Err(Error::NotFound("There is no such enrollment token in this workspace.".into())),
+    }
 }
 
 pub(in crate::domain) async fn withdraw_all_of(tx: &mut Tx, workspace: Uuid, user: Uuid) -> Result<()> {

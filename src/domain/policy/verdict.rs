@@ -208,6 +208,8 @@ fn squeezed(line: &str) -> impl Iterator<Item = char> {
 pub struct Trial {
     pub shell: Shell,
     pub rating: Rating,
+    /// Whether the device is locked.
+    pub locked: bool,
     /// The effect, and words that name the rule. `None` if someone would be asked.
     pub decision: Option<(Effect, String)>,
 }
@@ -234,5 +236,5 @@ pub async fn try_out(
         Verdict::Allow(ground) => Some((Effect::Allow, ground.words)),
         Verdict::Ask => None,
     };
-    Ok(Trial { shell, rating: case.analysis.rating, decision })
+    Ok(Trial { shell, locked: case.locked, rating: case.analysis.rating, decision })
 }

@@ -3,45 +3,94 @@
 use askama::Template;
 use axum::extract::State;
 use serde::Deserialize;
+use uuid::Uuid;
 
+use super::render::page_refusing;
 use super::{Fields, Member, PageResult, page, show};
+use crate::domain::Error;
 use crate::domain::devices::directory::{self, Device, Filter};
-use crate::domain::devices::enrollment::{self, Issued, Terms};
+use crate::domain::devices::enrollment::{self, Issued, Progress, Terms};
 use crate::domain::paging::PageRequest;
 use crate::web::App;
 use crate::web::routes::Routes;
 
+pub(super) const PATH: &str = "/devices";
+
 pub(super) fn routes() -> Routes {
-    Routes::default().get("/devices", list).post("/devices/add", add)
+    Routes::default().get(PATH, list).get("/devices/add", follow).post("/devices/add", add)
 }
 
 #[derive(Template)]
-#[template(path = "devices.html")]
+#[template(path = "devices/list.html")]
 struct DevicesPage<'a> {
     member: &'a Member,
+    query: &'a Query,
     devices: Vec<Device>,
     next_page: Option<String>,
+    error: Option<&'a Error>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Default)]
+#[serde(default)]
 struct Query {
+    search: String,
+    tag: String,
+    online: Option<bool>,
     cursor: Option<String>,
 }
 
+impl Query {
+    fn is_narrowed(&self) -> bool {
+        !self.search.is_empty() || !self.tag.is_empty() || self.online.is_some() || self.cursor.is_some()
+    }
+
+    fn online(&self) -> &'static str {
+        self.online.map_or("", |online| if online { "true" } else { "false" })
+    }
+
+    /// The same search with another tag, status or page.
+    fn link(&self, tag: &str, online: &str, cursor: &str) -> String {
+        show::link(PATH, &[("search", &self.search), ("tag", tag), ("online", online), ("cursor", cursor)])
+    }
+}
+
 async fn list(State(app): State<App>, member: Member, Fields(query): Fields<Query>) -> PageResult {
-    let found = directory::list(&app, &member.permit()?, &Filter::default(), &PageRequest::after(query.cursor)).await?;
-    let next_page = found.next_cursor.map(|cursor| show::link("/devices", &[("cursor", &cursor)]));
-    page(&DevicesPage { member: &member, devices: found.items, next_page })
+    let (search, tag) = (Some(query.search.clone()), Some(query.tag.clone()));
+    let filter = Filter { search, tag, online: query.online, last_user: None };
+    let empty = DevicesPage { member: &member, query: &query, devices: Vec::new(), next_page: None, error: None };
+    match directory::list(&app, &member.permit()?, &filter, &PageRequest::after(query.cursor.clone())).await {
+        Ok(found) => {
+            let next_page = found.next_cursor.map(|cursor| query.link(&query.tag, query.online(), &cursor));
+            page(&DevicesPage { devices: found.items, next_page, ..empty })
+        }
+        Err(error) => page_refusing(&error, &DevicesPage { error: Some(&error), ..empty }),
+    }
 }
 
 #[derive(Template)]
-#[template(path = "device_add.html")]
+#[template(path = "devices/add.html")]
 struct AddPage<'a> {
     member: &'a Member,
-    issued: Issued,
+    /// Only the answer to the form has the token, since it is not stored.
+    issued: Option<Issued>,
+    progress: Option<(Uuid, Progress)>,
 }
 
 async fn add(State(app): State<App>, member: Member) -> PageResult {
     let issued = enrollment::issue(&app, &member.permit()?, Terms::default()).await?;
-    page(&AddPage { member: &member, issued })
+    page(&AddPage { member: &member, progress: Some((issued.id, Progress::Waiting)), issued: Some(issued) })
+}
+
+#[derive(Deserialize)]
+struct Following {
+    enrollment: Option<Uuid>,
+}
+
+async fn follow(State(app): State<App>, member: Member, Fields(query): Fields<Following>) -> PageResult {
+    let permit = member.permit()?;
+    let progress = match query.enrollment {
+        Some(id) => Some((id, enrollment::progress(&app, &permit, id).await?)),
+        None => None,
+    };
+    page(&AddPage { member: &member, issued: None, progress })
 }

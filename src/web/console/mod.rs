@@ -4,10 +4,12 @@ mod approval;
 pub(super) mod assets;
 mod audit;
 mod browser;
+mod device;
 mod devices;
 mod fields;
 mod inbox;
 mod live;
+mod permissions;
 mod remote_mcp;
 mod render;
 mod setup;
@@ -35,6 +37,8 @@ pub(super) fn pages() -> Routes {
         .merge(sign_in::routes())
         .merge(super::oauth::pages::routes())
         .merge(devices::routes())
+        .merge(device::routes())
+        .merge(permissions::routes())
         .merge(live::routes())
         .merge(inbox::routes())
         .merge(approval::routes())

@@ -50,7 +50,8 @@ paged_result!(Devices { devices: Device });
 
 pub async fn list(cx: &Context<'_>, arguments: Search) -> Result<Devices> {
     let page = arguments.page();
-    let filter = Filter { search: arguments.search, last_user: arguments.last_user, online: arguments.online };
+    let filter =
+        Filter { search: arguments.search, last_user: arguments.last_user, online: arguments.online, tag: None };
     Ok(directory::list(cx.core, &cx.permit()?, &filter, &page).await?.into())
 }
 

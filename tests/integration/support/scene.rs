@@ -30,6 +30,11 @@ impl Scene {
         let revoke = app.owner().get("/settings/remote-mcp").await.form("/revoke").action;
         let consent = app.owner().get(&assistant.authorize_url()).await;
 
+        let new_rule = app.owner().get("/permissions").await.form("/permissions/rules");
+        app.owner().submit(new_rule.set("effect", "deny").set("text", "shutdown")).await.is(303);
+        let made = sqlx::query_as("SELECT r.id::text, d.enrolled_with::text FROM rules r, devices d");
+        let (rule, enrollment): (String, String) = made.fetch_one(app.core.db.pool()).await.unwrap();
+
         let idle = assistant.run(&device.id, "sh -c 'echo earlier'").await;
         assistant.call("cancel_session", session_of(&idle)).await;
         let waiting = assistant.run(&device.id, "sh -c 'echo payroll-figures'").await;
@@ -41,6 +46,8 @@ impl Scene {
         let ids = vec![
             ("$workspace", app.workspace().into()),
             ("$device", device.id.clone()),
+            ("$enrollment", enrollment),
+            ("$rule", rule),
             ("$client", assistant.client_id.clone()),
             ("$connection", revoke.rsplit('/').nth(1).unwrap().into()),
             ("$consent", consent.redirect_parameter("request").unwrap()),
