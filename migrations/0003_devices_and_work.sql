@@ -100,13 +100,14 @@ CREATE INDEX ON turns (device_id) WHERE ended_at IS NULL;
 CREATE INDEX ON turns (connection_id, request_hash) WHERE ended_at IS NULL;
 
 CREATE TABLE idempotency_keys (
-    connection_id uuid NOT NULL REFERENCES connections (id) ON DELETE CASCADE,
+    -- A connection, or a user in the console.
+    sender_id uuid NOT NULL,
     key_hash bytea NOT NULL,
     request_hash bytea NOT NULL,
     session_id uuid NOT NULL,
     turn_id uuid NOT NULL,
     expires_at timestamptz NOT NULL,
-    PRIMARY KEY (connection_id, key_hash)
+    PRIMARY KEY (sender_id, key_hash)
 );
 CREATE INDEX ON idempotency_keys (expires_at);
 

@@ -81,6 +81,16 @@ pub const ROUTES: &[(&str, Door, &str)] = &[
     ("POST /permissions/rules/{id}/remove", Role("member"), "id=$rule"),
     ("POST /permissions/switches", Role("admin"), "run_low_unasked=true&connection_max_risk=low&connection_max_response=once"),
 
+    ("GET /sessions", Role("viewer"), "cursor="),
+    ("GET /sessions", Role("viewer"), "device=$device"),
+    ("GET /sessions/new", Role("viewer"), "search=&cursor="),
+    ("GET /sessions/new", Role("viewer"), "device=$device"),
+    ("POST /sessions/new", Role("member"), "device=$device&mode=command&text=hostname&key=00000000-0000-4000-8000-000000000001"),
+    ("GET /sessions/{id}", Role("viewer"), "id=$session&before="),
+    ("POST /sessions/{id}", Role("member"), "id=$idle_session&mode=prompt&text=Hello&key=00000000-0000-4000-8000-000000000001"),
+    ("POST /sessions/{id}/cancel", Role("member"), "id=$session"),
+    ("GET /sessions/{id}/live", Role("viewer"), "id=$session&after=0"),
+
     ("GET /live", Role("viewer"), ""),
     ("GET /inbox", Role("viewer"), "cursor="),
     ("POST /questions/{id}", Role("member"), "id=$question&text:which=Sales&next=/inbox"),

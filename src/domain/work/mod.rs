@@ -4,6 +4,7 @@
 //! goes through a [`locked::LockedSession`]. Locks are taken in the order workspace, device, session.
 
 pub mod approvals;
+pub mod chat;
 pub mod claims;
 mod deciding;
 mod ending;

@@ -1,4 +1,4 @@
-//! Recognising a connection's repeated call. Clients retry when a reply is lost, and a command must not run twice.
+//! Recognising a repeated call or form. Clients retry when a reply is lost, and a command must not run twice.
 
 use time::Duration;
 use uuid::Uuid;
@@ -14,6 +14,8 @@ const KEY_LIFETIME: Duration = Duration::hours(24);
 
 pub(super) struct Repeats {
     connection: Option<Uuid>,
+    /// Whose keys these are: the connection's, or in the console the user's.
+    sender: Option<Uuid>,
     key_hash: Option<Vec<u8>>,
     /// Of the arguments as they were given, so that a repeat holds even if the device has since been renamed.
     arguments_hash: Vec<u8>,
@@ -22,17 +24,23 @@ pub(super) struct Repeats {
 impl Repeats {
     pub fn new(caller: &Caller, key: Option<&str>, arguments: &serde_json::Value) -> Result<Self> {
         let key_hash = optional_text("idempotency key", key, MAX_KEY_CHARS)?.map(sha256);
-        Ok(Self { connection: caller.connection_id(), key_hash, arguments_hash: sha256(arguments.to_string()) })
+        let connection = caller.connection_id();
+        Ok(Self {
+            connection,
+            sender: connection.or(caller.user),
+            key_hash,
+            arguments_hash: sha256(arguments.to_string()),
+        })
     }
 
-    /// The turn that this key began. From here until `tx` ends, the connection's other calls wait.
+    /// The turn that this key began. From here until `tx` ends, the sender's other calls wait.
     pub async fn by_key(&self, core: &Core, tx: &mut Tx) -> Result<Option<Started>> {
-        let Some(connection) = self.connection else { return Ok(None) };
-        tx.lock(LockSpace::NewWork, connection).await?;
+        let Some(sender) = self.sender else { return Ok(None) };
+        tx.lock(LockSpace::NewWork, sender).await?;
         let Some(key_hash) = &self.key_hash else { return Ok(None) };
         let first = sqlx::query!(
-            "SELECT request_hash, session_id, turn_id FROM idempotency_keys WHERE connection_id = $1 AND key_hash = $2 AND expires_at > $3",
-            connection,
+            "SELECT request_hash, session_id, turn_id FROM idempotency_keys WHERE sender_id = $1 AND key_hash = $2 AND expires_at > $3",
+            sender,
             key_hash,
             core.now(),
         );
@@ -57,11 +65,11 @@ impl Repeats {
     }
 
     pub async fn remember(&self, core: &Core, tx: &mut Tx, started: Started) -> Result<()> {
-        let (Some(connection), Some(key_hash)) = (self.connection, &self.key_hash) else { return Ok(()) };
+        let (Some(sender), Some(key_hash)) = (self.sender, &self.key_hash) else { return Ok(()) };
         sqlx::query!(
-            "INSERT INTO idempotency_keys VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (connection_id, key_hash)
+            "INSERT INTO idempotency_keys VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (sender_id, key_hash)
              DO UPDATE SET request_hash = $3, session_id = $4, turn_id = $5, expires_at = $6",
-            connection,
+            sender,
             key_hash,
             self.arguments_hash,
             started.session,

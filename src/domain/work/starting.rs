@@ -70,7 +70,7 @@ pub async fn start(
         create_session(core, &mut tx, permit.workspace, device, started, work).await?;
     }
     let mut session = LockedSession::lock(core, &mut tx, permit.workspace, started.session).await?;
-    refuse_if_busy(session.run_state)?;
+    refuse_if_busy(permit, session.run_state)?;
     open_turn(&mut session, permit, started.turn, work, &request_hash).await?;
     match work {
         Work::Prompt(text) => {
@@ -165,16 +165,18 @@ async fn ready_device(tx: &mut Tx, device: Uuid) -> Result<(Shell, String)> {
     Ok((row.shell, row.directory))
 }
 
-fn refuse_if_busy(state: RunState) -> Result<()> {
+fn refuse_if_busy(caller: &Caller, state: RunState) -> Result<()> {
     let (doing, tool) = match state {
         RunState::Idle => return Ok(()),
         RunState::Running => ("still running", "wait_for_messages"),
         RunState::AwaitingApproval => ("waiting for an approval", "respond_to_approval"),
         RunState::AwaitingQuestion => ("waiting for an answer", "answer_question"),
     };
-    Err(Error::Conflict(format!(
-        "This session is busy: it is {doing}. Call {tool} first, or cancel_session, or start a new session."
-    )))
+    let advice = match caller.connection {
+        Some(_) => format!("Call {tool} first, or cancel_session"),
+        None => "Let it finish, or cancel it".into(),
+    };
+    Err(Error::Conflict(format!("This session is busy: it is {doing}. {advice}, or start a new session.")))
 }
 
 async fn create_session(

@@ -5,7 +5,7 @@ use axum::extract::State;
 use serde::Deserialize;
 
 use super::fields::RawFields;
-use super::{Fields, Id, Member, PageResult, done, local, page, show};
+use super::{Fields, Id, Member, PageResult, done, local, page, see_other, show};
 use crate::domain::paging::PageRequest;
 use crate::domain::work::pending::{self, Kinds, Pending, Within};
 use crate::domain::work::questions;
@@ -55,5 +55,9 @@ async fn answer(State(app): State<App>, member: Member, Id(id): Id, fields: RawF
         }
     }
     questions::answer(&app, &member.permit()?, id, answers).await?;
-    done(local(&fields.get("next").unwrap_or_else(|| PATH.into())), "Your answer is sent.")
+    match fields.get("next").filter(|next| next != PATH) {
+        // A session's page shows the answer itself.
+        Some(next) => see_other(local(&next)),
+        None => done(PATH, "Your answer is sent."),
+    }
 }

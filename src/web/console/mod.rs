@@ -12,6 +12,7 @@ mod live;
 mod permissions;
 mod remote_mcp;
 mod render;
+mod sessions;
 mod setup;
 mod show;
 mod sign_in;
@@ -39,6 +40,7 @@ pub(super) fn pages() -> Routes {
         .merge(devices::routes())
         .merge(device::routes())
         .merge(permissions::routes())
+        .merge(sessions::routes())
         .merge(live::routes())
         .merge(inbox::routes())
         .merge(approval::routes())

@@ -1,0 +1,63 @@
+//! The box in which a person types a prompt or a command.
+
+use askama::Template;
+use serde::Deserialize;
+use uuid::Uuid;
+
+use crate::domain::work::starting::{self, Started, Target, Work};
+use crate::domain::{Error, Result};
+use crate::infra::secrets::{base64url, sha256};
+use crate::web::App;
+use crate::web::console::render::page_refusing;
+use crate::web::console::{Member, PageResult, page};
+use crate::words::words;
+
+words! {
+    pub enum Mode { Prompt = "prompt", Command = "command" }
+}
+
+#[derive(Deserialize)]
+pub struct Draft {
+    pub mode: Mode,
+    #[serde(default)]
+    pub text: String,
+    /// Names one showing of the form, so that sending it twice starts the work once.
+    pub key: Uuid,
+}
+
+impl Draft {
+    pub async fn send(&self, app: &App, member: &Member, target: Target<'_>) -> Result<Started> {
+        // Browsers send line breaks as CRLF, and bash would take each CR for part of a word.
+        let text = self.text.replace("\r\n", "\n");
+        let work = match self.mode {
+            Mode::Prompt => Work::Prompt(&text),
+            Mode::Command => Work::Command { command: &text, reason: None },
+        };
+        // Other words from the same form, as after the Back button, are new work.
+        let key = base64url(sha256(format!("{} {} {text}", self.key, self.mode)));
+        starting::start(app, &member.permit()?, target, work, Some(&key)).await
+    }
+}
+
+pub struct Composer {
+    pub draft: Draft,
+    pub error: Option<Error>,
+    pub has_model: bool,
+}
+
+impl Composer {
+    pub fn empty(app: &App) -> Self {
+        let has_model = app.settings.model.is_some();
+        let mode = if has_model { Mode::Prompt } else { Mode::Command };
+        Self { draft: Draft { mode, text: String::new(), key: Uuid::new_v4() }, error: None, has_model }
+    }
+
+    pub fn refused(app: &App, draft: Draft, error: Error) -> Self {
+        Self { draft, error: Some(error), ..Self::empty(app) }
+    }
+
+    /// The page that holds it, with its refusal's status if it has one.
+    pub fn respond(&self, template: &impl Template) -> PageResult {
+        self.error.as_ref().map_or_else(|| page(template), |error| page_refusing(error, template))
+    }
+}
