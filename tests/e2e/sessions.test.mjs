@@ -47,7 +47,7 @@ test("a person works on a device from the chat", async (t) => {
   const box = page.getByRole("textbox", { name: "Prompt or command" });
   const button = (name) => page.getByRole("button", { name, exact: true });
   const state = (words) => page.locator(".state", { hasText: words }).waitFor();
-  const messages = () => page.locator("[data-text]").allTextContents();
+  const messages = () => page.locator(".reply > *, [data-text]:not(.reply)").allTextContents();
   const lastOutput = () => page.locator(".output").last().textContent();
   const inHome = (name) => join(runner.home, name);
   let path;
@@ -62,8 +62,7 @@ test("a person works on a device from the chat", async (t) => {
   async function assertSameAfterReload() {
     const streamed = await messages();
     await page.reload();
-    const loaded = await messages();
-    assert.deepEqual(loaded.map((text) => text.replace(/\n/g, "")), streamed.slice(-loaded.length).map((text) => text.replace(/\n/g, "")));
+    assert.deepEqual(await messages(), streamed);
   }
 
   await step("the empty list leads to a device and a first prompt", async () => {
@@ -77,10 +76,9 @@ test("a person works on a device from the chat", async (t) => {
     await review(page, "session-new");
 
     await writeFile(inHome("printer.log"), "09:12 job 481 stopped: filter failed\n09:14 job 482 held: queue is paused\n");
-    await server.admin(["add-rule", "--workspace", workspaceId, "--effect", "allow", "--prefix", "tail"]);
     model.script(useTool("shell", { command: "tail -n 2 printer.log" }), {
       ...useTool("shell", { command: "cancel 481 && cupsenable Reception", reason: "Drop the failed job and resume the queue" }),
-      content: "Job 481 failed and **paused the queue**, so everything behind it is held. I can drop that job and resume `Reception`.",
+      content: "Job 481 failed and **paused the queue**, so the next one is held. I can drop it and resume `Reception`.",
     });
     await box.fill("Nothing prints at reception. Can you find out why?");
     await submit(page, () => box.press("Enter"));
@@ -88,7 +86,8 @@ test("a person works on a device from the chat", async (t) => {
   });
 
   await step("commands, output, Markdown and an approval arrive; a busy session keeps what was typed", async () => {
-    await button("Allow once").waitFor();
+    await button("Allow once").click();
+    await page.locator(".card", { hasText: "cupsenable" }).waitFor();
     assert.match(await lastOutput(), /queue is paused/);
     assert.equal(await page.locator(".reply strong").textContent(), "paused the queue");
     await review(page, "session-approval");
@@ -163,6 +162,7 @@ test("a person works on a device from the chat", async (t) => {
       say(`${markup}\n\n${links} \u202e\n\n| Job | State |\n|--:|:-:|\n| 481 | held |\n\n${"W".repeat(10_000)}`),
     );
     await send("Prompt", `${markup}\u202e`);
+    await button("Allow once").click();
     await page.locator(".reply", { hasText: "W".repeat(10_000) }).waitFor();
     await state("Done");
     assert.equal(await lastOutput(), `${markup} red ⟨U+202E⟩gnp.exe\n${"W".repeat(10_000)}\n`);
