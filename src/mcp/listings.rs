@@ -10,7 +10,7 @@ use super::{Contents, Description, Resource, Tool, result::SERVER_INFO_KEY, revi
 
 /// How long a client may reuse a listing. Calls are checked afresh whatever it has cached.
 const TTL_MS: u64 = 300_000;
-const CARD_TYPE: &str = "text/html;profile=mcp-app";
+pub const CARD_TYPE: &str = "text/html;profile=mcp-app";
 
 pub(super) struct Listings {
     pub server_info: Value,

@@ -37,6 +37,9 @@ pub struct Approval {
     pub command: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diff: Option<String>,
+    /// Present when `diff` is cut short. The page at `url` shows all of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diff_truncated: Option<bool>,
     /// Why it is wanted, in the asker's words. Not checked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -123,6 +126,7 @@ impl Row {
             tool: action.input.tool(),
             command: action.input.subject().to_owned(),
             diff: diff.as_deref().map(abridged),
+            diff_truncated: diff.as_deref().is_some_and(|diff| json_len(diff) > MAX_DIFF_JSON).then_some(true),
             reason: self.reason,
             requested_by: self.requested_by,
             requested_via: self.client_name,

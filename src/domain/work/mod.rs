@@ -17,6 +17,7 @@ pub mod questions;
 mod repeats;
 pub mod reports;
 pub mod sessions;
+pub mod standing;
 pub mod starting;
 pub mod transcript;
 

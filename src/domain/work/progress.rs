@@ -11,10 +11,10 @@ use super::questions::{self, Question};
 use super::sessions::{self, Session};
 use super::starting::Started;
 use super::transcript::{self, Kind, Row};
-use super::{Decided, Outcome, RunState, Thing};
+use super::{Decided, Outcome, RunState};
 use crate::domain::access::{Caller, Permit, Read};
 use crate::domain::paging::RESULT_BUDGET;
-use crate::domain::{Core, Result};
+use crate::domain::{Core, Error, Result};
 use crate::wire::json_len;
 
 /// Under the 30 seconds after which some clients give a call up.
@@ -34,7 +34,7 @@ pub struct Status {
     pub question: Option<Question>,
     /// The turn was ended from our side, and the last of its command's output is still on the way.
     settling: bool,
-    turn: Uuid,
+    pub turn: Uuid,
     direct: bool,
     after_seq: i64,
     /// Where the turn's part of the transcript ends, so far.
@@ -89,7 +89,8 @@ pub async fn status(core: &Core, permit: &Permit<'_, Read>, origin: &str, sessio
     turn_status(core, permit, origin, session, None).await
 }
 
-async fn turn_status(
+/// One turn's state, or the latest's.
+pub async fn turn_status(
     core: &Core,
     permit: &Permit<'_, Read>,
     origin: &str,
@@ -114,7 +115,10 @@ async fn turn_status(
             core.now() - SETTLING_LIMIT,
             id,
         );
-        let row = row.fetch_optional(core.db.pool()).await?.ok_or_else(|| Thing::Session.not_found())?;
+        let row = row
+            .fetch_optional(core.db.pool())
+            .await?
+            .ok_or_else(|| Error::NotFound("That turn was not found in this session.".into()))?;
         let run_state = if turn == session.latest_turn { session.run_state } else { RunState::Idle };
         let (mut approval, mut question) = (None, None);
         let consistent = match run_state {
@@ -255,20 +259,24 @@ fn render(row: &Row, status: &Status, at_line_start: bool) -> String {
     format!("{}{prefix}{}{}", if at_line_start { "" } else { "\n" }, row.text, if whole_line { "\n" } else { "" })
 }
 
-/// The latest turn's last command, and the last line of its reply or output.
+/// The turn's last command, and the last line of its reply or output.
 pub async fn glance(
     core: &Core,
     permit: &Permit<'_, Read>,
     status: &Status,
 ) -> Result<(Option<String>, Option<String>)> {
+    // A streamed line is stored in pieces.
     let row = sqlx::query!(
-        "SELECT (SELECT text FROM transcript WHERE workspace_id = $1 AND session_id = $2 AND seq > $3 AND kind = 'command' AND starts
-                 ORDER BY seq DESC LIMIT 1) AS command,
-                (SELECT text FROM transcript WHERE workspace_id = $1 AND session_id = $2 AND seq > $3 AND kind IN ('text', 'output', 'notice')
-                 ORDER BY seq DESC LIMIT 1) AS latest",
+        "SELECT (SELECT text FROM transcript WHERE workspace_id = $1 AND session_id = $2 AND seq > $3 AND seq <= $4 AND turn_id = $5
+                 AND kind = 'command' AND starts ORDER BY seq DESC LIMIT 1) AS command,
+                (SELECT string_agg(CASE WHEN starts OR length(text) > 1000 THEN chr(10) ELSE '' END || right(text, 1000), '' ORDER BY seq)
+                 FROM (SELECT seq, starts, text FROM transcript WHERE workspace_id = $1 AND session_id = $2 AND seq > $3 AND seq <= $4
+                       AND turn_id = $5 AND kind IN ('text', 'output', 'notice') ORDER BY seq DESC LIMIT 50) pieces) AS latest",
         permit.workspace,
         status.session.session_id,
         status.after_seq,
+        status.through_seq,
+        status.turn,
     );
     let row = row.fetch_one(core.db.pool()).await?;
     let last_line = row.latest.and_then(|text| text.lines().rfind(|line| !line.trim().is_empty()).map(str::to_owned));

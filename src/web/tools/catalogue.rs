@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 
 use super::output::Output;
-use super::{Context, devices, progress, requests, sessions};
+use super::{Context, cards, devices, progress, requests, sessions};
 use crate::domain::access::Operate;
 use crate::domain::{Error, Result};
 use crate::mcp::{self, Annotations, Description, Tool, ToolResult};
@@ -41,7 +41,7 @@ macro_rules! catalogue {
                         context.permit::<Operate>()?;
                     }
                     let arguments = mcp::parse_arguments(context.call.arguments).map_err(Error::Invalid)?;
-                    Ok(Box::pin($run(context, arguments)).await?.into_result())
+                    Ok(Box::pin($run(context, arguments)).await?.into_result(context.call.name))
                 })+
                 other => Err(Error::NotFound(format!("There is no tool {other}."))),
             }
@@ -68,9 +68,9 @@ catalogue! {
         "Returns a session's new text as soon as there is any, or when the session is idle, or after timeoutSeconds. Pass the last cursor each time, until turnComplete is true.";
     get_session_status => sessions::status, READS, "Get a session's status",
         "Shows at once whether a session is running, waiting or idle, with its outcome or what it waits for.";
-    watch_session => sessions::live, READS, "Watch a session",
+    watch_session => sessions::watch, READS, "Watch a session",
         "Shows the user a one-line view of a session: the device, the command and whether it is running, waiting or done.";
-    get_session_live => sessions::live, READS, "Get a session's live line",
+    get_session_live => sessions::poll, READS, "Get a session's live line",
         "Returns a session's current one-line view without waiting. To follow its text, use wait_for_messages.";
     cancel_session => sessions::cancel, STOPS, "Cancel a session's work",
         "Stops a session's current turn: kills its running command and withdraws its pending requests. The session can be used again.";
@@ -101,7 +101,7 @@ fn tool<A: JsonSchema, R: Output>(
         output_schema: Some(mcp::output_schema::<R::Shape>()),
         annotations,
         scopes: vec![if annotations.read_only { "mcp:read" } else { "mcp:operate" }.into()],
-        meta: Default::default(),
+        meta: cards::tool_meta(name),
     }
 }
 
@@ -112,6 +112,6 @@ pub(super) fn description() -> Description {
         version: env!("CARGO_PKG_VERSION").into(),
         instructions: INSTRUCTIONS.into(),
         tools: tools(),
-        resources: Vec::new(),
+        resources: cards::resources(),
     }
 }

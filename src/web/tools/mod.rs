@@ -1,5 +1,6 @@
 //! `/mcp`: the tools that assistants call.
 
+mod cards;
 mod catalogue;
 mod devices;
 mod output;

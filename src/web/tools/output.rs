@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Context;
+use super::{Context, cards};
 use crate::domain::access::Response;
 use crate::domain::work::approvals::Approval;
 use crate::infra::text;
@@ -12,14 +12,28 @@ use crate::mcp::ToolResult;
 pub(super) trait Output {
     type Shape: JsonSchema;
 
-    fn into_result(self) -> ToolResult;
+    fn into_result(self, tool: &str) -> ToolResult;
 }
 
 impl<T: Serialize + JsonSchema> Output for T {
     type Shape = T;
 
-    fn into_result(self) -> ToolResult {
-        ToolResult::structured(&self)
+    fn into_result(self, tool: &str) -> ToolResult {
+        cards::name_in(ToolResult::structured(&self), tool)
+    }
+}
+
+/// A list, which names no card when it is empty.
+pub(super) struct Listed<T> {
+    pub empty: bool,
+    pub page: T,
+}
+
+impl<T: Serialize + JsonSchema> Output for Listed<T> {
+    type Shape = T;
+
+    fn into_result(self, tool: &str) -> ToolResult {
+        if self.empty { ToolResult::structured(&self.page) } else { self.page.into_result(tool) }
     }
 }
 
@@ -32,9 +46,9 @@ pub(super) enum Eventually<T> {
 impl<T: Output> Output for Eventually<T> {
     type Shape = T::Shape;
 
-    fn into_result(self) -> ToolResult {
+    fn into_result(self, tool: &str) -> ToolResult {
         match self {
-            Self::Now(output) => output.into_result(),
+            Self::Now(output) => output.into_result(tool),
             Self::AfterPage(request) => request,
         }
     }

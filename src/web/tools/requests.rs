@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::output::{Eventually, open_page};
+use super::output::{Eventually, Listed, open_page};
 use super::{Context, paged_arguments, paged_result};
 use crate::domain::Result;
 use crate::domain::access::Response;
@@ -34,14 +34,14 @@ async fn list(cx: &Context<'_>, kinds: Kinds, within: Within, page: &PageRequest
     pending::list(cx.core, &cx.permit()?, cx.origin, kinds, within, page).await
 }
 
-pub async fn list_approvals(cx: &Context<'_>, arguments: Narrowed) -> Result<Approvals> {
+pub async fn list_approvals(cx: &Context<'_>, arguments: Narrowed) -> Result<Listed<Approvals>> {
     let Pending { approvals, next_cursor, .. } = narrowed(cx, Kinds::Approvals, &arguments).await?;
-    Ok(Approvals { approvals, next_cursor })
+    Ok(Listed { empty: approvals.is_empty(), page: Approvals { approvals, next_cursor } })
 }
 
-pub async fn list_questions(cx: &Context<'_>, arguments: Narrowed) -> Result<Questions> {
+pub async fn list_questions(cx: &Context<'_>, arguments: Narrowed) -> Result<Listed<Questions>> {
     let Pending { questions, next_cursor, .. } = narrowed(cx, Kinds::Questions, &arguments).await?;
-    Ok(Questions { questions, next_cursor })
+    Ok(Listed { empty: questions.is_empty(), page: Questions { questions, next_cursor } })
 }
 
 paged_arguments!(Everywhere {});

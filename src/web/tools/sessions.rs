@@ -5,12 +5,13 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{Context, paged_arguments, paged_result};
-use crate::domain::Result;
 use crate::domain::work::approvals::Approval;
 use crate::domain::work::questions::Question;
 use crate::domain::work::sessions::{self, Session};
+use crate::domain::work::standing::{self, Standing};
 use crate::domain::work::transcript::{self, Message};
 use crate::domain::work::{self, Outcome, RunState, Thing, progress};
+use crate::domain::{Error, Result};
 use crate::infra::text;
 
 const MAX_LINE_CHARS: usize = 200;
@@ -47,6 +48,7 @@ pub struct OneSession {
 #[serde(rename_all = "camelCase")]
 pub struct Status {
     pub session_id: Uuid,
+    turn_id: Uuid,
     pub run_state: RunState,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Outcome>,
@@ -60,9 +62,9 @@ pub struct Status {
 
 impl From<progress::Status> for Status {
     fn from(
-        progress::Status { session, run_state, outcome, exit_code, approval, question, .. }: progress::Status,
+        progress::Status { session, turn, run_state, outcome, exit_code, approval, question, .. }: progress::Status,
     ) -> Self {
-        Self { session_id: session.session_id, run_state, outcome, exit_code, approval, question }
+        Self { session_id: session.session_id, turn_id: turn, run_state, outcome, exit_code, approval, question }
     }
 }
 
@@ -83,11 +85,38 @@ pub struct Live {
     /// The last line of the reply or output.
     #[serde(skip_serializing_if = "Option::is_none")]
     latest: Option<String>,
+    /// What became of the request that `requestId` named.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    request: Option<Standing>,
 }
 
-pub async fn live(cx: &Context<'_>, OneSession { session_id }: OneSession) -> Result<Live> {
-    let permit = cx.permit()?;
-    let status = progress::status(cx.core, &permit, cx.origin, Thing::Session.id(&session_id)?).await?;
+pub async fn watch(cx: &Context<'_>, OneSession { session_id }: OneSession) -> Result<Live> {
+    poll(cx, Polled { session_id, turn_id: None, request_id: None }).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Polled {
+    session_id: String,
+    /// Show this turn, even if a later one has begun.
+    turn_id: Option<String>,
+    /// An approval's or a question's id, to learn what became of it.
+    request_id: Option<String>,
+}
+
+pub async fn poll(cx: &Context<'_>, polled: Polled) -> Result<Live> {
+    let (permit, session) = (cx.permit()?, Thing::Session.id(&polled.session_id)?);
+    let id = |name: &str, typed: Option<String>| {
+        let parsed = typed.map(|typed| typed.trim().parse::<Uuid>()).transpose();
+        parsed.map_err(|_| Error::Invalid(format!("`{name}` is not an id. Copy it from an earlier result.")))
+    };
+    let (turn, request) = (id("turnId", polled.turn_id)?, id("requestId", polled.request_id)?);
+    let status = progress::turn_status(cx.core, &permit, cx.origin, session, turn).await?;
+    // After the status, so that a turn that has ended never comes with a request that still waits.
+    let request = match request {
+        Some(request) => Some(standing::get(cx.core, &permit, &status.session, request).await?),
+        None => None,
+    };
     let (command, latest) = progress::glance(cx.core, &permit, &status).await?;
     let device = status.session.device_name.clone();
     let subject = text::label(command.as_deref().unwrap_or(&status.session.title), MAX_LINE_CHARS);
@@ -98,6 +127,7 @@ pub async fn live(cx: &Context<'_>, OneSession { session_id }: OneSession) -> Re
         device,
         command,
         latest: latest.map(|latest| text::label(&latest, MAX_LINE_CHARS)),
+        request,
     })
 }
 
