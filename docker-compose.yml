@@ -20,6 +20,8 @@ services:
       BELAYER_MODEL_URL: ${BELAYER_MODEL_URL:-}
       BELAYER_MODEL: ${BELAYER_MODEL:-}
       BELAYER_MODEL_KEY: ${BELAYER_MODEL_KEY:-}
+      BELAYER_SMTP_URL: ${BELAYER_SMTP_URL:-}
+      BELAYER_MAIL_FROM: ${BELAYER_MAIL_FROM:-}
     volumes:
       # Holds the secret key: back it up along with the database.
       - data:/var/lib/belayer

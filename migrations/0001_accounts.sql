@@ -62,6 +62,7 @@ CREATE TABLE memberships (
     max_response text NOT NULL DEFAULT 'workspace',
     -- NULL means every device.
     device_tags text[],
+    mail_notices text NOT NULL DEFAULT 'off',
     created_at timestamptz NOT NULL,
     PRIMARY KEY (workspace_id, user_id)
 );

@@ -183,6 +183,40 @@ CREATE INDEX ON questions (workspace_id, turn_id);
 CREATE INDEX ON questions (workspace_id, requested_at, id) WHERE status = 'pending';
 CREATE INDEX ON questions (workspace_id, session_id, requested_at, id) WHERE status = 'pending';
 
+CREATE TABLE webhooks (
+    workspace_id uuid NOT NULL REFERENCES workspaces ON DELETE CASCADE,
+    id uuid NOT NULL,
+    format text NOT NULL,
+    -- The part of the URL that is not a secret.
+    host text NOT NULL,
+    encrypted_url bytea NOT NULL,
+    encrypted_secret bytea NOT NULL,
+    shows_commands boolean NOT NULL,
+    added_by text NOT NULL,
+    delivered_at timestamptz,
+    failed_at timestamptz,
+    failure text,
+    PRIMARY KEY (workspace_id, id)
+);
+
+-- What is still to be sent: a notice of one request, a letter, or with neither a summary of what waits.
+CREATE TABLE outbox (
+    id uuid PRIMARY KEY DEFAULT gen_random_uuid(),
+    channel text NOT NULL,
+    -- A webhook, a user, or for a letter its own id. Not a foreign key: removing one must never fail a request.
+    target uuid NOT NULL,
+    workspace_id uuid REFERENCES workspaces ON DELETE CASCADE,
+    request_id uuid,
+    encrypted_letter bytea,
+    attempts integer NOT NULL DEFAULT 0,
+    queued_at timestamptz NOT NULL,
+    -- While a node is sending it, the end of that node's lease.
+    due_at timestamptz NOT NULL,
+    CHECK ((workspace_id IS NULL) <> (encrypted_letter IS NULL))
+);
+CREATE INDEX ON outbox (channel, due_at);
+CREATE UNIQUE INDEX ON outbox (workspace_id, target) WHERE request_id IS NULL;
+
 CREATE TABLE rules (
     workspace_id uuid NOT NULL REFERENCES workspaces ON DELETE CASCADE,
     id uuid NOT NULL,

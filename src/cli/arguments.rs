@@ -1,5 +1,6 @@
 //! Reading flags and their environment variables as people write them.
 
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -57,6 +58,11 @@ pub fn duration(typed: &str) -> Result<Duration, String> {
 pub fn lifetime(typed: &str) -> Result<Duration, String> {
     duration(typed)
         .and_then(|parsed| if parsed.as_secs() == 0 { Err("expected 1s or more".into()) } else { Ok(parsed) })
+}
+
+pub fn socket_address(typed: &str) -> Result<SocketAddr, &'static str> {
+    let found = text::trim(typed).to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
+    found.ok_or("expected an address and a port, such as 127.0.0.1:8080")
 }
 
 pub fn network(typed: &str) -> Result<ipnet::IpNet, &'static str> {

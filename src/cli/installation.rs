@@ -1,5 +1,6 @@
 //! The settings that `serve` and `admin` share, and opening the database with them.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,14 +10,16 @@ use clap::ArgAction;
 use ipnet::IpNet;
 use url::Url;
 
-use super::arguments::{duration, lifetime, network, switch, trimmed};
+use super::arguments::{duration, lifetime, network, socket_address, switch, trimmed};
 use crate::domain::{self, Core, model};
 use crate::infra::clock::Clock;
 use crate::infra::db::Db;
 use crate::infra::embedded::{self, Postgres};
+use crate::infra::mail::Mailer;
 use crate::infra::outbound::{Reach, SystemNames};
 use crate::infra::secrets::SecretKey;
 use crate::infra::{relay, text};
+use crate::web::origins::Origins;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Storage")]
@@ -45,6 +48,12 @@ pub struct Storage {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Behaviour")]
 pub struct Behaviour {
+    /// The address and port to listen on
+    #[arg(long, env = "BELAYER_LISTEN", global = true, default_value = "127.0.0.1:8080", value_name = "ADDRESS", value_parser = socket_address)]
+    pub listen: SocketAddr,
+    /// The address that people and assistants use; https unless loopback [default: http:// and the listen address]
+    #[arg(long, env = "BELAYER_PUBLIC_URL", global = true, value_name = "URL")]
+    pub public_url: Option<String>,
     /// An OpenAI-compatible base URL, ending in /v1. Without one, run_command works and send_prompt does not
     #[arg(long, env = "BELAYER_MODEL_URL", global = true, value_name = "URL", value_parser = trimmed::<Url>)]
     model_url: Option<Url>,
@@ -65,6 +74,12 @@ pub struct Behaviour {
     /// How long the model may be silent
     #[arg(long, env = "BELAYER_MODEL_TIMEOUT", global = true, default_value = "90s", value_name = "TIME", value_parser = lifetime)]
     model_timeout: Duration,
+    /// The server that sends email: smtps://user:password@host, or smtp://…?tls=required for STARTTLS
+    #[arg(long, env = "BELAYER_SMTP_URL", global = true, hide_env_values = true, value_name = "URL")]
+    smtp_url: Option<String>,
+    /// The sender of that email, with or without a name
+    #[arg(long, env = "BELAYER_MAIL_FROM", global = true, value_name = "ADDRESS")]
+    mail_from: Option<String>,
     /// How long a command may run
     #[arg(long, env = "BELAYER_COMMAND_TIMEOUT", global = true, default_value = "10m", value_name = "TIME", value_parser = lifetime)]
     command_timeout: Duration,
@@ -84,7 +99,7 @@ pub struct Behaviour {
 }
 
 impl Behaviour {
-    pub fn settings(&self) -> anyhow::Result<domain::Settings> {
+    pub fn settings(&self, origins: &Origins) -> anyhow::Result<domain::Settings> {
         let model = match (&self.model_url, &self.model) {
             (None, None) => None,
             (Some(url), Some(model)) => {
@@ -97,7 +112,14 @@ impl Behaviour {
             }
             _ => bail!("set both BELAYER_MODEL_URL and BELAYER_MODEL, or neither"),
         };
+        let mail = match (&self.smtp_url, &self.mail_from) {
+            (None, None) => None,
+            (Some(url), Some(from)) => Some(Mailer::new(url, from)?),
+            _ => bail!("set both BELAYER_SMTP_URL and BELAYER_MAIL_FROM, or neither"),
+        };
         Ok(domain::Settings {
+            public_url: origins.public().url.clone(),
+            mail,
             access_token_ttl: self.access_token_ttl,
             refresh_grace: self.refresh_grace,
             command_timeout: self.command_timeout,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use sqlx::postgres::PgListener;
 use tokio::net::TcpListener;
 
-use crate::domain::{Core, audit, upkeep};
+use crate::domain::{Core, audit, notices, upkeep};
 use crate::infra::relay;
 use crate::web;
 
@@ -39,6 +39,7 @@ impl Node {
             () = serving => {}
             () = relay::run(&core.db, &core.clock, self.wakeups) => {}
             () = upkeep::run(core) => {}
+            () = notices::run(core) => {}
         }
         let _ = tokio::time::timeout(LAST_SEAL_LIMIT, audit::seal_all(core)).await;
     }

@@ -1,6 +1,6 @@
 //! `belayer serve`.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -16,7 +16,6 @@ use super::node::Node;
 use super::{own_runner, say};
 use crate::domain::Core;
 use crate::domain::accounts::setup;
-use crate::infra::text;
 use crate::web::origins::Origins;
 use crate::web::{self, listener};
 
@@ -25,12 +24,6 @@ pub struct Serve {
     /// Also run a runner for this computer, in the first workspace
     #[arg(long)]
     enroll_self: bool,
-    /// The address and port to listen on
-    #[arg(long, env = "BELAYER_LISTEN", default_value = "127.0.0.1:8080", value_name = "ADDRESS", value_parser = socket_address)]
-    listen: SocketAddr,
-    /// The address that people and assistants use; https unless loopback [default: http:// and the listen address]
-    #[arg(long, env = "BELAYER_PUBLIC_URL", value_name = "URL")]
-    public_url: Option<String>,
     /// Further addresses, with commas. Each is its own issuer and MCP URL
     #[arg(long, env = "BELAYER_EXTRA_ORIGINS", value_name = "URLS", value_delimiter = ',')]
     extra_origins: Vec<String>,
@@ -46,25 +39,21 @@ pub struct Serve {
     behaviour: Behaviour,
 }
 
-fn socket_address(typed: &str) -> Result<SocketAddr, &'static str> {
-    let found = text::trim(typed).to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
-    found.ok_or("expected an address and a port, such as 127.0.0.1:8080")
-}
-
 impl Serve {
     pub async fn run(self) -> anyhow::Result<()> {
-        let settings = self.behaviour.settings()?;
+        let Behaviour { listen, public_url, .. } = &self.behaviour;
         // Each device holds a socket, and the usual soft limit is 1,024.
         let _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
         // Bound first, so that a taken port is reported before a database is made.
-        let listener = listener::bind(self.listen).with_context(|| {
-            format!("cannot listen on {}; stop what is using it, or set BELAYER_LISTEN to another address", self.listen)
+        let listener = listener::bind(*listen).with_context(|| {
+            format!("cannot listen on {listen}; stop what is using it, or set BELAYER_LISTEN to another address")
         })?;
         let web = web::Settings {
-            origins: Origins::new(listener.local_addr()?, self.public_url.as_deref(), &self.extra_origins)?,
+            origins: Origins::new(listener.local_addr()?, public_url.as_deref(), &self.extra_origins)?,
             trusted_proxies: self.trusted_proxies.clone(),
             browser_origins: self.browser_origins.clone(),
         };
+        let settings = self.behaviour.settings(&web.origins)?;
         self.storage.with_core(Tenure::Own, settings, async |core| self.serve(core, listener, web).await).await
     }
 

@@ -7,6 +7,7 @@ pub mod connections;
 pub mod devices;
 mod error;
 pub mod model;
+pub mod notices;
 mod once;
 pub mod paging;
 pub mod plans;
@@ -30,6 +31,7 @@ use uuid::Uuid;
 
 use crate::infra::clock::Clock;
 use crate::infra::db::Db;
+use crate::infra::mail::Mailer;
 use crate::infra::outbound::{self, Guarded, Reach};
 use crate::infra::secrets::SecretKey;
 use crate::infra::text;
@@ -55,6 +57,9 @@ pub struct Core {
 
 #[derive(Clone)]
 pub struct Settings {
+    /// What links in mail and notices begin with. It has no trailing slash.
+    pub public_url: String,
+    pub mail: Option<Mailer>,
     pub access_token_ttl: Duration,
     pub refresh_grace: Duration,
     pub command_timeout: Duration,

@@ -64,6 +64,7 @@ pub async fn sweep(core: &Core) -> Result<()> {
     delete_where!(core, "connections", "revoked_at < $1", now - IDLE_LIMIT);
     delete_where!(core, "rules", "expires_at < $1", now);
     delete_where!(core, "clients", "expires_at < $1", now);
+    delete_where!(core, "outbox", "queued_at < $1", yesterday);
     // These stay a day longer, so that a late caller is told "expired" or "already used" and not "unknown".
     delete_where!(core, "access_tokens", "expires_at < $1", yesterday);
     delete_where!(core, "authorizations", "expires_at < $1", yesterday);

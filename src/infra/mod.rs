@@ -4,6 +4,7 @@ pub mod clock;
 pub mod db;
 pub mod embedded;
 pub mod jwt;
+pub mod mail;
 pub mod outbound;
 pub mod pool;
 pub mod rate_limit;

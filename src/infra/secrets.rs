@@ -6,6 +6,7 @@ use std::path::Path;
 use std::str::FromStr;
 
 use anyhow::{Context, anyhow};
+use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use hmac::{Hmac, KeyInit, Mac};
@@ -74,6 +75,28 @@ impl SecretKey {
         mac.finalize().into_bytes().into()
     }
 
+    /// For a secret that must be read back. `context` names its row, so that it decrypts in no other.
+    pub fn encrypt(&self, purpose: &str, context: &[u8], plain: &[u8]) -> Vec<u8> {
+        let (nonce, mut sealed) = (random::<NONCE_LEN>(), plain.to_vec());
+        self.cipher(purpose, context)
+            .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::empty(), &mut sealed)
+            .expect("a secret is far below AES-GCM's 64 GiB");
+        [&nonce[..], &sealed].concat()
+    }
+
+    /// `None` if it was altered, or made with another key, purpose or context.
+    pub fn decrypt(&self, purpose: &str, context: &[u8], encrypted: &[u8]) -> Option<Vec<u8>> {
+        let (nonce, sealed) = encrypted.split_first_chunk::<NONCE_LEN>()?;
+        let (nonce, mut sealed) = (Nonce::assume_unique_for_key(*nonce), sealed.to_vec());
+        Some(self.cipher(purpose, context).open_in_place(nonce, Aad::empty(), &mut sealed).ok()?.to_vec())
+    }
+
+    /// A key for each context keeps random nonces far from repeating under any one.
+    fn cipher(&self, purpose: &str, context: &[u8]) -> LessSafeKey {
+        let key = self.sign("encryption", &[purpose.as_bytes(), context]);
+        LessSafeKey::new(UnboundKey::new(&AES_256_GCM, &key).expect("the key has 256 bits"))
+    }
+
     pub fn load_or_create(path: &Path) -> anyhow::Result<Self> {
         if !path.exists() {
             create_key_file(path).with_context(|| {
@@ -109,5 +132,27 @@ impl FromStr for SecretKey {
         let mut bytes = [0; 32];
         hex::decode_to_slice(super::text::trim(text), &mut bytes).map_err(|_| EXPECTED)?;
         Hmac::new_from_slice(&bytes).map(Self).map_err(|_| EXPECTED)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::SecretKey;
+
+    #[test]
+    fn a_secret_decrypts_only_whole_and_where_it_was_made() {
+        let [key, other]: [SecretKey; 2] = ["1", "2"].map(|digit| digit.repeat(64).parse().unwrap());
+        let encrypted = key.encrypt("url", b"row", b"secret");
+        assert_eq!(key.decrypt("url", b"row", &encrypted).unwrap(), b"secret");
+        assert_ne!(key.encrypt("url", b"row", b"secret"), encrypted);
+        for (key, purpose, context) in [(&other, "url", "row"), (&key, "ur", "lrow"), (&key, "url", "other")] {
+            assert_eq!(key.decrypt(purpose, context.as_bytes(), &encrypted), None);
+        }
+        for at in 0..encrypted.len() {
+            let mut altered = encrypted.clone();
+            altered[at] ^= 1;
+            assert_eq!(key.decrypt("url", b"row", &altered), None);
+            assert_eq!(key.decrypt("url", b"row", &encrypted[..at]), None);
+        }
     }
 }

@@ -54,6 +54,14 @@ pub enum Input {
 }
 
 impl Input {
+    /// The command, or the tool and its file.
+    pub fn line(&self) -> String {
+        match self {
+            Self::Shell { command } => command.clone(),
+            other => format!("{} {}", other.tool(), other.subject()),
+        }
+    }
+
     pub fn tool(&self) -> &'static str {
         match self {
             Self::Shell { .. } => "shell",

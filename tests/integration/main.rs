@@ -8,6 +8,7 @@ mod commands;
 mod connectors;
 mod devices;
 mod doctor;
+mod notices;
 mod oauth;
 mod outsiders;
 mod policy;

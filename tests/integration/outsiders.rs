@@ -100,6 +100,12 @@ pub const ROUTES: &[(&str, Door, &str)] = &[
     ("GET /audit", Role("admin"), "search=payroll&action=approval&origin=mcp&from=2020-01-01&to=&through="),
     ("GET /audit/export", Role("admin"), "format=csv"),
 
+    ("GET /settings/notifications", Role("viewer"), ""),
+    ("POST /settings/notifications/email", Role("viewer"), "notices=off"),
+    ("POST /settings/notifications/webhooks", Role("admin"), "format=json&url=https://hooks.example/second&shows_commands=true"),
+    ("POST /settings/notifications/webhooks/{id}/test", Role("admin"), "id=$webhook"),
+    ("POST /settings/notifications/webhooks/{id}/remove", Role("admin"), "id=$webhook"),
+
     ("GET /settings/remote-mcp", Role("viewer"), "cursor="),
     ("POST /settings/remote-mcp/{id}/revoke", Personal, "id=$connection"),
     ("POST /settings/remote-mcp/revoke-all", Role("admin"), "client=Another+app"),

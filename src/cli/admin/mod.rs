@@ -14,6 +14,7 @@ use crate::domain::access::{self, Caller};
 use crate::domain::audit::seal_all;
 use crate::domain::paging::{Page, PageRequest};
 use crate::domain::{Core, Result};
+use crate::web::origins::Origins;
 
 #[derive(clap::Args)]
 pub struct Admin {
@@ -41,6 +42,7 @@ enum Command {
 
 impl Admin {
     pub async fn run(self) -> anyhow::Result<()> {
+        let origins = Origins::new(self.behaviour.listen, self.behaviour.public_url.as_deref(), &[])?;
         let run = async |core: &std::sync::Arc<Core>| {
             let done = match self.command {
                 Command::People(command) => command.run(core).await,
@@ -55,7 +57,7 @@ impl Admin {
             }
             done
         };
-        self.storage.with_core(Tenure::Join, self.behaviour.settings()?, run).await
+        self.storage.with_core(Tenure::Join, self.behaviour.settings(&origins)?, run).await
     }
 }
 

@@ -197,6 +197,8 @@ actions! {
     Operate: Role::Member, Some(Access::Operate);
     /// Make and revoke one's own connections.
     Connect: Role::Viewer, None;
+    /// Change one's own preferences.
+    Prefer: Role::Viewer, None;
     /// Manage devices, members, rules, settings and everyone's connections.
     Administer: Role::Admin, None;
     /// Change who owns the workspace, or delete it.

@@ -12,7 +12,7 @@ use crate::domain::access::{Actor, Caller, Ceiling, Operate, Permit, Response};
 use crate::domain::policy::{Ground, Verdict, rules};
 use crate::domain::{Core, Error, Result, audit, optional_text};
 use crate::risk::Level;
-use crate::wire::{Action, Input};
+use crate::wire::Action;
 
 const MAX_MESSAGE_CHARS: usize = 2_000;
 
@@ -68,11 +68,7 @@ pub(super) async fn raise(
     if inserted.execute(session.tx.conn()).await?.rows_affected() == 0 {
         return Err(Error::Invalid("An approval with this id already exists.".into()));
     }
-    let line = match &action.input {
-        Input::Shell { command } => command.clone(),
-        other => format!("{} {}", other.tool(), other.subject()),
-    };
-    session.say(turn.id, Kind::Command, Some(id), &line);
+    session.say(turn.id, Kind::Command, Some(id), &action.input.line());
     session.announce();
 
     let request = Request { id, turn, action: &action, level: rating.level };
@@ -83,7 +79,7 @@ pub(super) async fn raise(
         (Verdict::Deny(ground), _) => (Decider::Rule(ground), Response::Deny),
         (_, Some(author)) => (Decider::Caller(author), Response::Once),
         (Verdict::Allow(ground), None) => (Decider::Rule(ground), Response::Once),
-        (Verdict::Ask, None) => return Ok(()),
+        (Verdict::Ask, None) => return session.call_for_a_person(id).await,
     };
     settle(session, &request, decider, response, None).await
 }

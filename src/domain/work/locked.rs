@@ -7,7 +7,7 @@ use super::transcript::{self, Kind};
 use super::{Outcome, RunState, Thing};
 use crate::domain::access::Caller;
 use crate::domain::policy::Case;
-use crate::domain::{Core, Result};
+use crate::domain::{Core, Result, notices};
 use crate::infra::db::Tx;
 use crate::infra::text;
 use crate::wire::Action;
@@ -138,6 +138,11 @@ impl<'a> LockedSession<'a> {
     pub fn announce(&mut self) {
         self.tx.wake(self.device);
         self.tx.wake(self.workspace);
+    }
+
+    /// Queues the notices of an approval or question that nothing has decided.
+    pub async fn call_for_a_person(&mut self, request: Uuid) -> Result<()> {
+        notices::queue_notices(self.core, self.tx, self.workspace, request).await
     }
 
     /// Ends the open turn and closes what was pending in it. `why` goes into the transcript.

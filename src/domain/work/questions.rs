@@ -94,7 +94,7 @@ pub(super) async fn ask(
     let lines: Vec<&str> = questions.iter().map(|question| question.text.as_str()).collect();
     session.say(turn, Kind::Question, Some(id), &lines.join("\n"));
     session.announce();
-    Ok(())
+    session.call_for_a_person(id).await
 }
 
 /// The first answer wins. Repeating it succeeds.

@@ -9,6 +9,7 @@ mod devices;
 mod fields;
 mod inbox;
 mod live;
+mod notifications;
 mod permissions;
 mod remote_mcp;
 mod render;
@@ -45,6 +46,7 @@ pub(super) fn pages() -> Routes {
         .merge(inbox::routes())
         .merge(approval::routes())
         .merge(audit::routes())
+        .merge(notifications::routes())
         .merge(remote_mcp::routes())
 }
 

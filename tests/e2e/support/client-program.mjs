@@ -1,12 +1,8 @@
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
-import { resolve } from "node:path";
 
 import { serveHttp } from "./lifetime.mjs";
-import { Program, built } from "./programs.mjs";
+import { Program, built, python } from "./programs.mjs";
 import { eventually } from "./waiting.mjs";
-
-const PYTHON = resolve(import.meta.dirname, "../clients/python");
 
 /**
  * An official client from `clients/`, given only the MCP URL. It prints a JSON object a line: `{open}` when it wants a
@@ -18,9 +14,7 @@ export class ClientProgram {
 
   /** It listens for the browser itself. */
   static python(t, mcpUrl) {
-    const python = `${PYTHON}/.venv/bin/python`;
-    assert.ok(existsSync(python), `${python} is missing: see tests/e2e/README.md`);
-    return new ClientProgram(t, python, [`${PYTHON}/client.py`, mcpUrl]);
+    return new ClientProgram(t, ...python("client.py", mcpUrl));
   }
 
   /** It leaves listening to its host, and reads the address at which the browser arrived. */

@@ -26,6 +26,14 @@ export function packaged(name) {
   return resolve(import.meta.dirname, "../node_modules/.bin", name);
 }
 
+/** The program and arguments that run one of the scripts in `clients/python`. */
+export function python(script, ...args) {
+  const folder = resolve(import.meta.dirname, "../clients/python");
+  const path = join(folder, ".venv/bin/python");
+  assert.ok(existsSync(path), `${path} is missing: see tests/e2e/README.md`);
+  return [path, [join(folder, script), ...args]];
+}
+
 /** A child process. It inherits only `PATH`, so that a developer's own settings never reach a test. */
 export class Program {
   stdout = "";

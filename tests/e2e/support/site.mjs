@@ -6,8 +6,8 @@ import { join } from "node:path";
 import { defer, tempDir } from "./lifetime.mjs";
 import { Program, installed } from "./programs.mjs";
 
-/** An app maker's https site, on loopback. A server started with `env` may reach it, and trusts no other. */
-export async function publishingSite(t) {
+/** The paths of a new key and self-signed certificate for 127.0.0.1. */
+export async function loopbackCertificate(t) {
   const dir = await tempDir(t);
   const [key, cert] = [join(dir, "key.pem"), join(dir, "cert.pem")];
   const args = [
@@ -15,7 +15,12 @@ export async function publishingSite(t) {
     ...["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE", "-keyout", key, "-out", cert],
   ];
   await new Program(t, installed("openssl"), args).output();
+  return { key, cert };
+}
 
+/** An app maker's https site, on loopback. A server started with `env` may reach it, and trusts no other. */
+export async function publishingSite(t) {
+  const { key, cert } = await loopbackCertificate(t);
   const documents = new Map();
   const requests = [];
   const server = createServer({ key: await readFile(key), cert: await readFile(cert) }, ({ url }, response) => {

@@ -10,7 +10,7 @@ use belayer::infra::clock::Clock;
 
 use super::database::Database;
 use super::model::Model;
-use super::{Internet, Node, PASSWORD, Person, Program, SECRET_KEY, Settings, Value, json};
+use super::{Inbox, Internet, Node, PASSWORD, Person, Program, SECRET_KEY, Settings, Value, json};
 
 /// Dereferences to its first [`Node`].
 pub struct App {
@@ -51,6 +51,13 @@ impl App {
         let internet = Internet::default();
         let reach = internet.reach();
         (Self::with(move |settings| settings.domain.reach = reach.clone()).await, internet)
+    }
+
+    /// With an SMTP server that keeps what it is sent.
+    pub async fn with_mail() -> (Self, Inbox) {
+        let inbox = Inbox::start().await;
+        let mailer = inbox.mailer();
+        (Self::with(move |settings| settings.domain.mail = Some(mailer.clone())).await, inbox)
     }
 
     /// With no users.

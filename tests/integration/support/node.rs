@@ -23,6 +23,8 @@ pub struct Settings {
 impl Settings {
     fn new(origins: Origins) -> Self {
         let domain = domain::Settings {
+            public_url: String::new(),
+            mail: None,
             // Longer than by default, so that moving the clock by a day does not disconnect every assistant.
             access_token_ttl: Duration::from_hours(48),
             refresh_grace: Duration::from_mins(5),
@@ -53,6 +55,7 @@ impl Node {
         let address = listener.local_addr().unwrap();
         let mut settings = Settings::new(Origins::new(address, None, &[]).unwrap());
         tweak(&mut settings);
+        settings.domain.public_url = settings.web.origins.public().url.clone();
         let db = Db::open(database_url.parse().unwrap(), 8).await.unwrap();
         let core = Core::new(db, clock, SECRET_KEY.parse().unwrap(), settings.domain).await.unwrap();
         tokio::spawn(cli::node::Node::join(core.clone()).await.unwrap().serve(listener, settings.web));

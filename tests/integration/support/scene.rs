@@ -43,6 +43,11 @@ impl Scene {
         let questions = json!([{"id": "which", "text": "Which ledger?"}]);
         link.report(turn, json!({"kind": "ask", "request": question, "questions": questions})).await;
 
+        // Added last, so that no notice is on its way.
+        let webhook = [("format", "slack"), ("url", "https://hooks.example/first")];
+        let added = app.owner().post("/settings/notifications/webhooks", &webhook).await;
+        let webhook = app.owner().follow(added).await.form("/test").action;
+
         let ids = vec![
             ("$workspace", app.workspace().into()),
             ("$device", device.id.clone()),
@@ -50,6 +55,7 @@ impl Scene {
             ("$rule", rule),
             ("$client", assistant.client_id.clone()),
             ("$connection", revoke.rsplit('/').nth(1).unwrap().into()),
+            ("$webhook", webhook.rsplit('/').nth(1).unwrap().into()),
             ("$consent", consent.redirect_parameter("request").unwrap()),
             ("$idle_session", idle["sessionId"].str().into()),
             ("$session", waiting["sessionId"].str().into()),
