@@ -45,6 +45,11 @@ CREATE INDEX ON spent_proofs (expires_at);
 CREATE TABLE workspaces (
     id uuid PRIMARY KEY,
     name text NOT NULL,
+    -- NULL is the default plan.
+    plan text,
+    billing text NOT NULL DEFAULT 'active',
+    -- Limits that the operator set in place of the plan's.
+    own_limits jsonb NOT NULL DEFAULT '{}',
     run_low_unasked boolean NOT NULL DEFAULT false,
     connection_max_risk text NOT NULL DEFAULT 'high',
     connection_max_response text NOT NULL DEFAULT 'session',

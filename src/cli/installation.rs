@@ -11,6 +11,7 @@ use ipnet::IpNet;
 use url::Url;
 
 use super::arguments::{duration, lifetime, network, socket_address, switch, trimmed};
+use crate::domain::plans::Catalogue;
 use crate::domain::{self, Core, model};
 use crate::infra::clock::Clock;
 use crate::infra::db::Db;
@@ -92,6 +93,9 @@ pub struct Behaviour {
     /// Inside networks that addresses chosen by users and apps may lead to: addresses or CIDR ranges, with commas
     #[arg(long, env = "BELAYER_OUTBOUND_NETWORKS", global = true, value_name = "RANGES", value_delimiter = ',', value_parser = network)]
     outbound_networks: Vec<IpNet>,
+    /// A TOML file of plans [default: no limits]
+    #[arg(long, env = "BELAYER_PLANS", global = true, value_name = "FILE", value_parser = trimmed::<PathBuf>)]
+    plans: Option<PathBuf>,
     /// `off` is for load tests
     #[arg(long, env = "BELAYER_RATE_LIMITS", global = true, default_value = "on", value_name = "on|off")]
     #[arg(action = ArgAction::Set, value_parser = switch)]
@@ -125,6 +129,7 @@ impl Behaviour {
             command_timeout: self.command_timeout,
             rate_limits: self.rate_limits,
             reach: Reach { networks: self.outbound_networks.clone(), names: Arc::new(SystemNames), authorities: None },
+            plans: self.plans.as_deref().map(Catalogue::load).transpose()?.unwrap_or_default(),
             model,
             model_limits: model::Limits {
                 context_tokens: self.model_context_tokens,

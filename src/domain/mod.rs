@@ -67,6 +67,7 @@ pub struct Settings {
     pub model: Option<model::Endpoint>,
     pub model_limits: model::Limits,
     pub reach: Reach,
+    pub plans: plans::Catalogue,
 }
 
 impl Core {

@@ -23,6 +23,7 @@ pub enum LockSpace {
     Workspace,
     NewWork,
     Setup,
+    Seats,
 }
 
 #[derive(Clone)]

@@ -4,6 +4,7 @@ mod audit;
 mod connections;
 mod devices;
 mod people;
+mod plans;
 mod policy;
 
 use uuid::Uuid;
@@ -37,6 +38,8 @@ enum Command {
     #[command(flatten)]
     Policy(policy::Command),
     #[command(flatten)]
+    Plans(plans::Command),
+    #[command(flatten)]
     Audit(audit::Command),
 }
 
@@ -49,6 +52,7 @@ impl Admin {
                 Command::Devices(command) => command.run(core).await,
                 Command::Connections(command) => command.run(core).await,
                 Command::Policy(command) => command.run(core).await,
+                Command::Plans(command) => command.run(core).await,
                 Command::Audit(command) => return command.run(core).await,
             };
             // There may be no server to do it. A failure is logged, and does not undo the command.

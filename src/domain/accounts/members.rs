@@ -7,7 +7,7 @@ use super::users::User;
 use crate::domain::access::{Actor, Administer, Caller, Ceiling, Own, Permit, Response, Role};
 use crate::domain::connections::revocation::{self, Which};
 use crate::domain::policy::rules;
-use crate::domain::{Core, Error, Result, audit, devices, work};
+use crate::domain::{Core, Error, Result, audit, devices, plans, work};
 use crate::infra::db::Tx;
 
 #[derive(Debug, serde::Serialize)]
@@ -44,6 +44,7 @@ pub async fn list(core: &Core, permit: &Permit<'_, Administer>) -> Result<Vec<Me
 pub async fn add(core: &Core, permit: &Permit<'_, Administer>, user: &User, role: Role) -> Result<()> {
     only_owners_touch_owners(permit, role)?;
     let mut tx = permit.begin_exclusive(core).await?;
+    plans::take_seat(core, &mut tx, permit.workspace, plans::Limit::Members).await?;
     insert(core, &mut tx, permit, user, role).await?;
     Ok(tx.commit().await?)
 }

@@ -9,10 +9,10 @@ use super::terms::Terms;
 use super::{Params, documents, redirects};
 use crate::domain::access::{Access, Ceiling, Connect, Permit};
 use crate::domain::accounts::users::User;
-use crate::domain::{Core, Error, OAuthCode, Result, audit};
+use crate::domain::{Core, Error, OAuthCode, Result, audit, plans};
 use crate::infra::secrets::Token;
 
-pub(super) const CODE_LIFETIME: Duration = Duration::minutes(5);
+pub(in crate::domain) const CODE_LIFETIME: Duration = Duration::minutes(5);
 
 pub struct Consent {
     id: Uuid,
@@ -91,6 +91,7 @@ impl Consent {
                 if documents::is_document_url(&client.id) { client.id.clone() } else { redirects::site(&reply_to.uri) },
             )));
         }
+        plans::take_seat(core, &mut tx, permit.workspace, plans::Limit::Connections).await?;
         sqlx::query!("UPDATE clients SET expires_at = NULL WHERE id = $1 AND expires_at IS NOT NULL", client.id)
             .execute(tx.conn())
             .await?;

@@ -7,6 +7,7 @@ use uuid::Uuid;
 use super::directory::{self, Device};
 use super::{Authenticated, store_facts};
 use crate::domain::access::{self, Administer, Permit};
+use crate::domain::plans;
 use crate::domain::{Core, Error, Result, audit, checked_name};
 use crate::infra::db::Tx;
 use crate::infra::secrets::Token;
@@ -125,6 +126,7 @@ pub async fn enroll(core: &Core, request: &EnrollRequest) -> Result<Enrolled> {
         return Err(refused("has expired"));
     }
 
+    plans::take_seat(core, &mut tx, workspace, plans::Limit::Devices).await?;
     let (device, credential) = (Authenticated { workspace, id: Uuid::now_v7(), name }, Token::generate("device"));
     sqlx::query!(
         "INSERT INTO devices (workspace_id, id, credential_hash, enrolled_with, name, name_key, tags, created_at)

@@ -14,6 +14,7 @@ use uuid::Uuid;
 
 use self::meter::Meter;
 use super::devices::Authenticated;
+use super::plans::{Limit, Standing};
 use super::{Core, Error};
 use crate::infra::outbound;
 use crate::wire::{self, CONTEXT_TOO_LONG, Problem, ProblemDetail};
@@ -152,6 +153,9 @@ async fn admit(core: &Arc<Core>, device: &Authenticated, turn: Uuid) -> Result<M
             "This turn has used its {MAX_CALLS_PER_TURN} model calls. Send another prompt to go on."
         )));
     }
+    let standing = Standing::of(core, core.db.pool(), device.workspace).await?;
+    standing.check_not_suspended()?;
+    standing.check_room(core.db.pool(), core.now(), Limit::MonthlyTokens).await?;
     Ok(Meter::new(
         core.clone(),
         device.workspace,

@@ -1,21 +1,28 @@
-//! What a workspace uses.
+//! What a workspace may use, what it does use, and whether it is paid for.
 
-use uuid::Uuid;
+mod catalogue;
+mod gates;
+pub mod standing;
+pub mod usage;
 
-use super::{Core, Result};
+pub use catalogue::{Catalogue, Plan};
+pub(super) use gates::take_seat;
+pub(super) use standing::Standing;
+pub(super) use usage::count_tokens;
 
-/// Adds model tokens to the day's total for whoever asked for the turn.
-pub(super) async fn count_tokens(core: &Core, workspace: Uuid, person: &str, client: &str, tokens: i64) -> Result<()> {
-    sqlx::query!(
-        "INSERT INTO model_usage (workspace_id, day, person, client, tokens) VALUES ($1, $2, $3, $4, $5)
-         ON CONFLICT (workspace_id, day, person, client) DO UPDATE SET tokens = model_usage.tokens + $5",
-        workspace,
-        core.now().date(),
-        person,
-        client,
-        tokens,
-    )
-    .execute(core.db.pool())
-    .await?;
-    Ok(())
+use crate::words::words;
+
+words! {
+    /// `past_due` only shows a banner. `suspended` refuses new work.
+    pub enum Billing { Active = "active", PastDue = "past_due", Suspended = "suspended" }
+}
+
+words! {
+    pub enum Limit {
+        Devices = "devices",
+        Members = "members",
+        Connections = "connections",
+        ConcurrentTurns = "concurrent_turns",
+        MonthlyTokens = "monthly_tokens",
+    }
 }

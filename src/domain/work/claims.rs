@@ -10,6 +10,7 @@ use super::locked::LockedSession;
 use super::{Outcome, ending};
 use crate::domain::access::{self, Access, Actor, Caller, Operate};
 use crate::domain::devices::links::Link;
+use crate::domain::plans::Standing;
 use crate::domain::policy::Verdict;
 use crate::domain::{Core, Result, audit};
 use crate::risk::Level;
@@ -56,6 +57,9 @@ pub async fn claim(core: &Core, link: &Link, approval: Uuid, nonce: Uuid) -> Res
     } else if let Some(denial) = case.denial() {
         session.end_turn(Outcome::Denied, Some(&format!("Not run: it is now denied by {}.", denial.words))).await?;
         session.save().await?;
+        false
+    } else if let Err(refusal) = Standing::of(core, session.tx.conn(), link.workspace).await?.check_not_suspended() {
+        ending::cancel_turn(session, &Actor::system(link.workspace), &format!("Not run. {refusal}")).await?;
         false
     } else if asker.is_none() || !still_decided {
         let why =

@@ -9,6 +9,7 @@ use super::locked::{LockedSession, Turn};
 use super::transcript::Kind;
 use super::{Outcome, RunState, Thing};
 use crate::domain::access::{Actor, Caller, Ceiling, Operate, Permit, Response};
+use crate::domain::plans::Standing;
 use crate::domain::policy::{Ground, Verdict, rules};
 use crate::domain::{Core, Error, Result, audit, optional_text};
 use crate::risk::Level;
@@ -126,6 +127,9 @@ pub async fn respond(
             return Err(Error::Conflict("This request was cancelled. Ask again if it is still wanted.".into()));
         }
         (_, None) => return Err(Error::Conflict("This request has expired. Ask again if it is still wanted.".into())),
+    }
+    if response != Response::Deny {
+        Standing::of(core, session.tx.conn(), permit.workspace).await?.check_not_suspended()?;
     }
     let case = session.case(&stored.action).await?;
     if let Some(denial) = case.denial().filter(|_| response != Response::Deny) {

@@ -10,6 +10,7 @@ use super::transcript::Kind;
 use super::{RunState, Thing, deciding};
 use crate::domain::access::{Caller, Operate, Permit};
 use crate::domain::devices::directory;
+use crate::domain::plans::{Limit, Standing};
 use crate::domain::{Core, Error, Result, audit, checked_text, optional_text};
 use crate::infra::db::Tx;
 use crate::infra::secrets::sha256;
@@ -64,7 +65,13 @@ pub async fn start(
         return Ok(first);
     }
 
+    let standing = Standing::of(core, tx.conn(), permit.workspace).await?;
+    standing.check_not_suspended()?;
+    if matches!(work, Work::Prompt(_)) {
+        standing.check_room(tx.conn(), core.now(), Limit::MonthlyTokens).await?;
+    }
     let (shell, directory) = ready_device(&mut tx, device).await?;
+    standing.take_seat(core, &mut tx, Limit::ConcurrentTurns).await?;
     let started = Started { session: session.unwrap_or_else(Uuid::now_v7), turn: Uuid::now_v7() };
     if session.is_none() {
         create_session(core, &mut tx, permit.workspace, device, started, work).await?;

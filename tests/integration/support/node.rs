@@ -31,6 +31,7 @@ impl Settings {
             command_timeout: Duration::from_mins(10),
             rate_limits: true,
             reach: super::Internet::default().reach(),
+            plans: Default::default(),
             model: None,
             model_limits: model::Limits { context_tokens: 100_000, output_tokens: 8192, patience: PATIENCE },
         };
