@@ -11,10 +11,17 @@ use uuid::Uuid;
 use super::users::User;
 use crate::domain::{self, Core};
 use crate::infra::secrets::sha256;
+use crate::words::words;
 
 pub const LIFETIME: time::Duration = time::Duration::days(14);
 /// The key under which a sign-in holds its user's id.
 pub const USER_KEY: &str = "user";
+pub const PROOF_KEY: &str = "proof";
+
+words! {
+    /// How someone showed who they are. Each satisfies any workspace that the one before it does.
+    pub enum Proof { Password = "password", SecondFactor = "second_factor", SingleSignOn = "single_sign_on" }
+}
 
 #[derive(Clone)]
 pub struct Store(pub Arc<Core>);

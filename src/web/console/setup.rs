@@ -10,6 +10,7 @@ use super::render::page_refusing;
 use super::{Browser, Fields, PageResult, page, see_other, sign_in};
 use crate::domain::Error;
 use crate::domain::accounts::setup;
+use crate::domain::accounts::sign_ins::Proof;
 use crate::web::App;
 use crate::web::routes::Routes;
 
@@ -43,7 +44,7 @@ async fn submit(State(app): State<App>, browser: Browser, session: Session, Fiel
     match setup::complete(&app, &form.token.as_str().into(), &form.email, form.password.clone(), &form.workspace).await
     {
         Ok(user) => {
-            sign_in::begin(&app, &session, &user).await?;
+            sign_in::begin(&app, &session, &user, Proof::Password).await?;
             see_other("/settings/remote-mcp")
         }
         Err(error @ Error::Invalid(_)) => {

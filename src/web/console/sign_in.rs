@@ -12,8 +12,9 @@ use super::browser::set_cookie;
 use super::render::page_refusing;
 use super::visitors::WORKSPACE_COOKIE;
 use super::{Browser, Fields, Member, PageResult, SignedIn, local, page, see_other, show};
+use crate::domain::accounts::setup;
+use crate::domain::accounts::sign_ins::{self, Proof};
 use crate::domain::accounts::users::{self, User};
-use crate::domain::accounts::{setup, sign_ins};
 use crate::domain::{Error, Result};
 use crate::web::App;
 use crate::web::routes::Routes;
@@ -51,7 +52,7 @@ async fn show(State(app): State<App>, browser: Browser, Fields(form): Fields<For
 async fn submit(State(app): State<App>, browser: Browser, session: Session, Fields(form): Fields<Form>) -> PageResult {
     match users::check_password(&app, &form.email, form.password.clone(), browser.address).await {
         Ok(user) => {
-            begin(&app, &session, &user).await?;
+            begin(&app, &session, &user, Proof::Password).await?;
             see_other(local(&form.next))
         }
         Err(error) => page_refusing(
@@ -62,9 +63,10 @@ async fn submit(State(app): State<App>, browser: Browser, session: Session, Fiel
 }
 
 /// Signs the browser in under a new id, so that one planted beforehand is worthless.
-pub(super) async fn begin(app: &App, session: &Session, user: &User) -> Result<()> {
+pub(super) async fn begin(app: &App, session: &Session, user: &User, proof: Proof) -> Result<()> {
     session.cycle_id().await.map_err(store_failed)?;
     session.insert(sign_ins::USER_KEY, user.id).await.map_err(store_failed)?;
+    session.insert(sign_ins::PROOF_KEY, proof).await.map_err(store_failed)?;
     session.set_expiry(Some(Expiry::AtDateTime(app.now() + sign_ins::LIFETIME)));
     session.save().await.map_err(store_failed)
 }
