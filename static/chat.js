@@ -38,8 +38,18 @@ function apply({ append, rewrite, entries: added, now: state }) {
   if (last && append) keepingToEnd(last.closest(".output") ?? root, () => last.append(append));
   if (last && rewrite !== null) update(last, parse(rewrite));
   entries?.append(...parse(added).children);
-  if (now && state !== null) update(now, parse(state));
+  if (now && state !== null) {
+    const offered = new Set(now.querySelectorAll("button[name=response]"));
+    update(now, parse(state));
+    for (const button of now.querySelectorAll("button[name=response]")) if (!offered.has(button)) holdBack(button);
+  }
   hideRepeatedLines();
+}
+
+/** A request can appear under a pointer that was aimed at the one before. @param {Element} button */
+function holdBack(button) {
+  button.toggleAttribute("disabled", true);
+  setTimeout(() => button.toggleAttribute("disabled", false), 500);
 }
 
 /** A hidden tab lets go of its stream, since browsers allow only six connections to a site. */

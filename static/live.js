@@ -3,11 +3,14 @@
 import { update } from "./regions.js";
 
 const badge = document.getElementById("waiting");
+const outage = document.getElementById("not-live");
 const title = document.title;
 /** @type {EventSource | undefined} */
 let source;
 let refreshing = false;
 let stale = false;
+/** @type {number | undefined} */
+let warning;
 
 async function refresh() {
   const regions = document.querySelectorAll("[data-live]");
@@ -36,12 +39,17 @@ function listen() {
   if (document.hidden || !badge) return;
   source = new EventSource(`/live?workspace=${badge.dataset.workspace}`);
   source.addEventListener("message", ({ data }) => {
+    clearTimeout(warning);
+    warning = undefined;
+    outage?.toggleAttribute("hidden", true);
     badge.textContent = data;
     badge.hidden = data === "0";
     document.title = badge.hidden ? title : `(${data}) ${title}`;
     void refresh();
   });
   source.addEventListener("error", () => {
+    // Streams also end on purpose, and are back before this shows.
+    if (document.querySelector("[data-live]")) warning ??= setTimeout(() => outage?.toggleAttribute("hidden", false), 3000);
     if (source?.readyState === EventSource.CLOSED) setTimeout(listen, 5000);
   });
 }

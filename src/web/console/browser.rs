@@ -1,6 +1,7 @@
 //! What stands before every page: the browser's cookie, the check against forged forms, and the security headers.
 
 use std::ops::Deref;
+use std::sync::{Arc, Mutex};
 
 use axum::body::Body;
 use axum::extract::{FromRequestParts, Request, State};
@@ -10,9 +11,11 @@ use axum::middleware::Next;
 use axum::response::Response;
 use percent_encoding::percent_decode_str;
 use tower_sessions::cookie::Cookie;
+use uuid::Uuid;
 
 use super::PageError;
 use super::fields::RawFields;
+use super::visitors::WORKSPACE_COOKIE;
 use crate::domain::Error;
 use crate::infra::secrets::{Token, base64url, same};
 use crate::web::arrival::Arrival;
@@ -36,6 +39,8 @@ pub struct Browser {
     pub notice: Option<String>,
     /// False for a form that was made before the present sign-in.
     pub(super) speaks_for_sign_in: bool,
+    /// Set by a page that shows another workspace than the last, so that its links stay in that one.
+    moved_to: Arc<Mutex<Option<Uuid>>>,
     arrival: Arrival,
 }
 
@@ -52,6 +57,14 @@ impl<S: Sync> FromRequestParts<S> for Browser {
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, StatusCode> {
         parts.extensions.get().cloned().ok_or(StatusCode::FORBIDDEN)
+    }
+}
+
+impl Browser {
+    pub(super) fn move_to(&self, workspace: Uuid) {
+        if let Ok(mut moved_to) = self.moved_to.lock() {
+            *moved_to = Some(workspace);
+        }
     }
 }
 
@@ -105,9 +118,12 @@ pub(super) async fn guard(
     ];
     let https = arrival.origin.is_https();
     parts.extensions.insert(fields);
-    parts.extensions.insert(Browser { id, csrf, notice, speaks_for_sign_in, arrival });
+    let moved_to = Arc::new(Mutex::new(None));
+    parts.extensions.insert(Browser { id, csrf, notice, speaks_for_sign_in, moved_to: moved_to.clone(), arrival });
     let mut response = next.run(Request::from_parts(parts, Body::empty())).await;
-    finish_cookies(response.headers_mut(), own_cookies, https);
+    let moved_to = moved_to.lock().ok().and_then(|workspace| *workspace).filter(|_| is_page);
+    let chosen = moved_to.map(|workspace| set_cookie(WORKSPACE_COOKIE, &workspace.to_string()));
+    finish_cookies(response.headers_mut(), own_cookies.into_iter().chain([chosen]).flatten(), https);
     response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     Ok(response)
 }
@@ -119,10 +135,9 @@ fn is_cross_origin(app: &App, headers: &HeaderMap) -> bool {
     })
 }
 
-fn finish_cookies(headers: &mut HeaderMap, own_cookies: [Option<String>; 2], https: bool) {
+fn finish_cookies(headers: &mut HeaderMap, own_cookies: impl Iterator<Item = String>, https: bool) {
     let set = headers.get_all(header::SET_COOKIE).iter().filter_map(|line| line.to_str().ok()).map(str::to_owned);
-    let lines: Vec<String> =
-        set.chain(own_cookies.into_iter().flatten()).map(|line| if https { line + "; Secure" } else { line }).collect();
+    let lines: Vec<String> = set.chain(own_cookies).map(|line| if https { line + "; Secure" } else { line }).collect();
     headers.remove(header::SET_COOKIE);
     for line in lines.into_iter().flat_map(HeaderValue::try_from) {
         headers.append(header::SET_COOKIE, line);

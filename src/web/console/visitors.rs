@@ -82,6 +82,9 @@ impl FromRequestParts<App> for Member {
         let homeless = || Error::Forbidden("You are not in any workspace. Ask an admin to add you.".into());
         let workspace = named.or(usual.map(|workspace| workspace.id)).ok_or_else(homeless)?;
         let caller = access::member(app, visitor.user.id, workspace).await?;
+        if named.is_some() {
+            visitor.browser.move_to(workspace);
+        }
         Ok(Self { caller, visitor, workspaces, path: parts.uri.path().to_owned(), now: app.now() })
     }
 }
@@ -94,6 +97,7 @@ impl Member {
                 crate::domain::work::approvals::workspace_holding(app, &self.visitor.user, id).await?
         {
             self.caller = access::member(app, self.visitor.user.id, workspace).await?;
+            self.visitor.browser.move_to(workspace);
         }
         Ok(self)
     }

@@ -78,9 +78,21 @@ fn csv_line(event: &Event) -> String {
     cells.map(|text| csv_cell(&text)).collect::<Vec<_>>().join(",") + "\r\n"
 }
 
-/// A leading apostrophe keeps a spreadsheet from taking the text for a formula.
+/// A leading apostrophe keeps a spreadsheet from taking the text for a formula. Where semicolons separate cells, Excel
+/// does not see our quotes, so a cell can also begin in mid-text.
 fn csv_cell(text: &str) -> String {
-    let text = text::reveal(text);
-    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    format!("\"{}{}\"", if is_formula { "'" } else { "" }, text.replace('"', "\"\""))
+    let guarded = |part: &str| {
+        let start = part.trim_start_matches([' ', '"']);
+        format!("{}{part}", if start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) { "'" } else { "" })
+    };
+    let text: String = text::reveal(text).split_inclusive([';', '\t', '\n']).map(guarded).collect();
+    format!("\"{}\"", text.replace('"', "\"\""))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_part_of_a_cell_begins_a_formula() {
+        assert_eq!(super::csv_cell(" =1;+2\n\"@3;ls -l"), "\"' =1;'+2\n'\"\"@3;ls -l\"");
+    }
 }
