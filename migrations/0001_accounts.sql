@@ -59,6 +59,17 @@ CREATE TABLE workspaces (
     created_at timestamptz NOT NULL
 );
 
+-- Stripe's. Events can come before the checkout that names the workspace.
+CREATE TABLE subscriptions (
+    id text PRIMARY KEY,
+    workspace_id uuid REFERENCES workspaces ON DELETE CASCADE,
+    -- Seconds since 1970, by Stripe's clock.
+    started bigint,
+    history jsonb NOT NULL DEFAULT '[]',
+    heard_at timestamptz NOT NULL
+);
+CREATE INDEX ON subscriptions (workspace_id);
+
 CREATE TABLE memberships (
     workspace_id uuid NOT NULL REFERENCES workspaces ON DELETE CASCADE,
     user_id uuid NOT NULL REFERENCES users,

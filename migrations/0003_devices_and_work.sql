@@ -85,6 +85,8 @@ CREATE TABLE turns (
     -- The turn's transcript rows come after this one.
     after_seq bigint NOT NULL,
     model_calls integer NOT NULL DEFAULT 0,
+    -- Why the server refused it a model call.
+    refusal text,
     created_at timestamptz NOT NULL,
     started_at timestamptz,
     ended_at timestamptz,

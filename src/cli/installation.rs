@@ -96,6 +96,9 @@ pub struct Behaviour {
     /// A TOML file of plans [default: no limits]
     #[arg(long, env = "BELAYER_PLANS", global = true, value_name = "FILE", value_parser = trimmed::<PathBuf>)]
     plans: Option<PathBuf>,
+    /// The signing secret of the Stripe endpoint that points at /webhooks/stripe
+    #[arg(long, env = "BELAYER_STRIPE_WEBHOOK_SECRET", global = true, hide_env_values = true, value_name = "SECRET")]
+    stripe_webhook_secret: Option<String>,
     /// `off` is for load tests
     #[arg(long, env = "BELAYER_RATE_LIMITS", global = true, default_value = "on", value_name = "on|off")]
     #[arg(action = ArgAction::Set, value_parser = switch)]
@@ -121,6 +124,11 @@ impl Behaviour {
             (Some(url), Some(from)) => Some(Mailer::new(url, from)?),
             _ => bail!("set both BELAYER_SMTP_URL and BELAYER_MAIL_FROM, or neither"),
         };
+        let stripe_secret = self.stripe_webhook_secret.as_deref().map(text::trim);
+        ensure!(
+            stripe_secret.is_none_or(|secret| secret.strip_prefix("whsec_").is_some_and(|rest| !rest.is_empty())),
+            "BELAYER_STRIPE_WEBHOOK_SECRET must be the endpoint's signing secret, which begins with whsec_"
+        );
         Ok(domain::Settings {
             public_url: origins.public().url.clone(),
             mail,
@@ -130,6 +138,7 @@ impl Behaviour {
             rate_limits: self.rate_limits,
             reach: Reach { networks: self.outbound_networks.clone(), names: Arc::new(SystemNames), authorities: None },
             plans: self.plans.as_deref().map(Catalogue::load).transpose()?.unwrap_or_default(),
+            stripe_secret: stripe_secret.map(Into::into),
             model,
             model_limits: model::Limits {
                 context_tokens: self.model_context_tokens,

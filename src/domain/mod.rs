@@ -68,6 +68,7 @@ pub struct Settings {
     pub model_limits: model::Limits,
     pub reach: Reach,
     pub plans: plans::Catalogue,
+    pub stripe_secret: Option<secrecy::SecretString>,
 }
 
 impl Core {

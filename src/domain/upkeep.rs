@@ -65,6 +65,7 @@ pub async fn sweep(core: &Core) -> Result<()> {
     delete_where!(core, "rules", "expires_at < $1", now);
     delete_where!(core, "clients", "expires_at < $1", now);
     delete_where!(core, "outbox", "queued_at < $1", yesterday);
+    delete_where!(core, "subscriptions", "workspace_id IS NULL AND heard_at < $1", now - time::Duration::days(35));
     // These stay a day longer, so that a late caller is told "expired" or "already used" and not "unknown".
     delete_where!(core, "access_tokens", "expires_at < $1", yesterday);
     delete_where!(core, "authorizations", "expires_at < $1", yesterday);

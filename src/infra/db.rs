@@ -24,6 +24,7 @@ pub enum LockSpace {
     NewWork,
     Setup,
     Seats,
+    Subscriptions,
 }
 
 #[derive(Clone)]

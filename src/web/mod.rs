@@ -9,6 +9,7 @@ pub mod listener;
 mod oauth;
 pub mod origins;
 mod routes;
+mod stripe;
 mod tools;
 
 use std::ops::Deref;
@@ -69,6 +70,7 @@ pub fn router(core: Arc<Core>, settings: Settings) -> Router {
     Router::new()
         .merge(tools::routes().router)
         .merge(gateway::routes().router)
+        .merge(stripe::routes().router)
         .merge(oauth::open_to_browsers(oauth::routes().router.merge(discovery::routes().router)))
         .merge(console::router(&app).layer(middleware::from_fn_with_state(app.clone(), tools::catch_bare_origin)))
         .layer(middleware::from_fn_with_state(app.clone(), arrival::admit))
@@ -78,7 +80,8 @@ pub fn router(core: Arc<Core>, settings: Settings) -> Router {
 
 /// Every route as `METHOD /path`, so that a test can insist on walking them all.
 pub fn route_names() -> Vec<String> {
-    let doors = [tools::routes(), gateway::routes(), oauth::routes(), discovery::routes(), health::routes()];
+    let doors =
+        [tools::routes(), gateway::routes(), stripe::routes(), oauth::routes(), discovery::routes(), health::routes()];
     doors.into_iter().chain([console::pages(), console::assets::routes()]).flat_map(|routes| routes.names).collect()
 }
 

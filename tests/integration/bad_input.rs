@@ -16,7 +16,7 @@ fn cause(reply: &Reply) -> String {
     let words = if path.starts_with("/mcp") {
         assert!(reply.json()["jsonrpc"] == "2.0" && reply.json()["error"]["code"].is_i64(), "{reply:?}");
         reply.json()["error"]["message"].str().into()
-    } else if path.starts_with("/device/") {
+    } else if path.starts_with("/device/") || path.starts_with("/webhooks/") {
         reply.json()["error"]["message"].str().into()
     } else if ["/register", "/token", "/revoke"].contains(&path.trim_start_matches("/oauth"))
         || path.starts_with("/.well-known/")

@@ -11,6 +11,7 @@ mod doctor;
 mod notices;
 mod oauth;
 mod outsiders;
+mod plans;
 mod policy;
 mod prompts;
 mod redaction;

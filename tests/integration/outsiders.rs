@@ -100,6 +100,9 @@ pub const ROUTES: &[(&str, Door, &str)] = &[
     ("GET /audit", Role("admin"), "search=payroll&action=approval&origin=mcp&from=2020-01-01&to=&through="),
     ("GET /audit/export", Role("admin"), "format=csv"),
 
+    ("GET /settings/plan", Role("viewer"), ""),
+    ("POST /webhooks/stripe", Open(404), r#"{"type": "checkout.session.completed", "data": {"object": {"client_reference_id": "$workspace"}}}"#),
+
     ("GET /settings/notifications", Role("viewer"), ""),
     ("POST /settings/notifications/email", Role("viewer"), "notices=off"),
     ("POST /settings/notifications/webhooks", Role("admin"), "format=json&url=https://hooks.example/second&shows_commands=true"),

@@ -4,6 +4,7 @@ use uuid::Uuid;
 use super::members;
 use super::users::User;
 use crate::domain::access::{Actor, Origin, Role};
+use crate::domain::plans::Billing;
 use crate::domain::{Core, Result, audit, checked_name};
 use crate::infra::db::Tx;
 
@@ -22,6 +23,7 @@ pub struct Membership {
     pub id: Uuid,
     pub name: String,
     pub role: Role,
+    pub billing: Billing,
 }
 
 pub async fn create(core: &Core, name: &str, owner: &User, origin: Origin) -> Result<Uuid> {
@@ -55,7 +57,8 @@ pub async fn all(core: &Core) -> Result<Vec<Workspace>> {
 pub async fn of_user(core: &Core, user: Uuid) -> Result<Vec<Membership>> {
     let memberships = sqlx::query_as!(
         Membership,
-        r#"SELECT w.id, w.name, m.role AS "role: Role" FROM memberships m JOIN workspaces w ON w.id = m.workspace_id
+        r#"SELECT w.id, w.name, m.role AS "role: Role", w.billing AS "billing: Billing"
+           FROM memberships m JOIN workspaces w ON w.id = m.workspace_id
            WHERE m.user_id = $1 ORDER BY m.created_at, w.id"#,
         user,
     );

@@ -91,7 +91,8 @@ impl Consent {
                 if documents::is_document_url(&client.id) { client.id.clone() } else { redirects::site(&reply_to.uri) },
             )));
         }
-        plans::take_seat(core, &mut tx, permit.workspace, plans::Limit::Connections).await?;
+        // Judged below: after a double click, it is the first click that has the last seat.
+        let seat = plans::take_seat(core, &mut tx, permit.workspace, plans::Limit::Connections).await;
         sqlx::query!("UPDATE clients SET expires_at = NULL WHERE id = $1 AND expires_at IS NOT NULL", client.id)
             .execute(tx.conn())
             .await?;
@@ -125,6 +126,7 @@ impl Consent {
         if decided.execute(tx.conn()).await?.rows_affected() == 0 {
             return Ok(None);
         }
+        seat?;
         let detail = json!({
             "connectionId": connection, "clientId": client.id, "clientName": client.name,
             "destination": destination, "access": access, "approvalCeiling": ceiling,

@@ -87,7 +87,11 @@ pub async fn complete(core: &Arc<Core>, device: &Authenticated, turn: Uuid, body
         core.settings.model.as_ref().ok_or_else(|| Error::Conflict("No model is set on the server.".into()))?;
     let limits = core.settings.model_limits;
     let request = fixed_request(body, endpoint, limits)?;
-    let mut meter = admit(core, device, turn).await?;
+    let admitted = admit(core, device, turn).await;
+    if let Err(Error::Forbidden(why)) = &admitted {
+        super::work::refusals::note(core, device.workspace, turn, why).await?;
+    }
+    let mut meter = admitted?;
 
     let mut call =
         core.http.post(format!("{}/chat/completions", endpoint.url.as_str().trim_end_matches('/'))).json(&request);

@@ -1,31 +1,34 @@
 //! The operator's file of plans.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use serde::Deserialize;
 use toml::Spanned;
 use url::Url;
 
 use super::Limit;
+use crate::infra::text::{fold, trim};
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// With no file it is empty, and there are no limits.
 #[derive(Debug, Default, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Catalogue {
-    default: Option<Spanned<Key>>,
+    default: Option<Spanned<String>>,
     /// Where a customer manages their subscription.
     pub portal_link: Option<Link>,
     #[serde(default)]
-    plans: BTreeMap<Key, Spanned<Plan>>,
+    plans: BTreeMap<String, Spanned<Plan>>,
 }
 
 /// A limit that is left out is no limit.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Plan {
-    pub name: Option<String>,
+    name: Option<String>,
     devices: Option<Amount>,
     members: Option<Amount>,
     connections: Option<Amount>,
@@ -34,16 +37,6 @@ pub struct Plan {
     pub payment_link: Option<Link>,
     #[serde(default)]
     pub stripe_prices: Vec<String>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(from = "String")]
-struct Key(String);
-
-impl From<String> for Key {
-    fn from(typed: String) -> Self {
-        Self(crate::infra::text::fold(&typed))
-    }
 }
 
 #[derive(Debug, Clone, Copy, Deserialize)]
@@ -72,6 +65,10 @@ impl TryFrom<String> for Link {
 }
 
 impl Plan {
+    pub fn name_or<'a>(&'a self, key: &'a str) -> &'a str {
+        self.name.as_deref().map(trim).filter(|name| !name.is_empty()).unwrap_or(key)
+    }
+
     pub fn limit(&self, limit: Limit) -> Option<i64> {
         let amount = match limit {
             Limit::Devices => self.devices,
@@ -86,8 +83,10 @@ impl Plan {
 
 impl Catalogue {
     pub fn load(path: &Path) -> anyhow::Result<Self> {
-        let text =
-            std::fs::read_to_string(path).with_context(|| format!("cannot read {} as UTF-8 text", path.display()))?;
+        let unreadable = || format!("cannot read {} (BELAYER_PLANS) as UTF-8 text", path.display());
+        let size = path.metadata().with_context(unreadable)?.len();
+        ensure!(size <= MAX_FILE_BYTES, "{} is too large for a plans file: the limit is 1 MiB", path.display());
+        let text = std::fs::read_to_string(path).with_context(unreadable)?;
         text.parse().map_err(|cause| anyhow!("{}, {cause}", path.display()))
     }
 
@@ -95,16 +94,24 @@ impl Catalogue {
     pub fn plans(&self) -> Vec<(&str, &Plan)> {
         let mut plans: Vec<_> = self.plans.iter().collect();
         plans.sort_by_key(|(_, plan)| plan.span().start);
-        plans.into_iter().map(|(key, plan)| (key.0.as_str(), plan.get_ref())).collect()
+        plans.into_iter().map(|(key, plan)| (key.as_str(), plan.get_ref())).collect()
     }
 
-    pub fn get(&self, key: &str) -> Option<(&str, &Plan)> {
-        self.plans.get_key_value(&Key::from(key.to_owned())).map(|(key, plan)| (key.0.as_str(), plan.get_ref()))
+    /// In any letter case.
+    pub fn get(&self, typed: &str) -> Option<(&str, &Plan)> {
+        let typed = fold(typed);
+        self.plans.iter().find(|(key, _)| fold(key) == typed).map(|(key, plan)| (key.as_str(), plan.get_ref()))
+    }
+
+    /// The key of the plan that one of these Stripe prices buys.
+    pub fn sold_at(&self, prices: &[String]) -> Option<&str> {
+        let is_bought = |listed: &String| prices.iter().any(|price| price == trim(listed));
+        self.plans().into_iter().find(|(_, plan)| plan.stripe_prices.iter().any(is_bought)).map(|(key, _)| key)
     }
 
     /// The plan of a workspace that has none, or whose plan has left the file.
     pub fn default_plan(&self) -> Option<(&str, &Plan)> {
-        self.get(&self.default.as_ref()?.get_ref().0)
+        self.get(self.default.as_ref()?.get_ref())
     }
 }
 
@@ -121,9 +128,12 @@ impl std::str::FromStr for Catalogue {
             let offset = catalogue.default.map_or(0, |named| named.span().start);
             return Err(at(offset, "`default` must name a plan in this file, and come before the first [plans.NAME]"));
         }
-        let mut prices = std::collections::HashSet::new();
-        for plan in catalogue.plans.values() {
-            if let Some(price) = plan.get_ref().stripe_prices.iter().find(|price| !prices.insert(price.trim())) {
+        let (mut keys, mut prices) = (HashSet::new(), HashSet::new());
+        for (key, plan) in &catalogue.plans {
+            if !keys.insert(fold(key)) {
+                return Err(at(plan.span().start, &format!("two plans are called {key}, in different letter case")));
+            }
+            if let Some(price) = plan.get_ref().stripe_prices.iter().find(|price| !prices.insert(trim(price))) {
                 return Err(at(plan.span().start, &format!("the price {price} is listed twice")));
             }
         }

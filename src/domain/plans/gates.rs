@@ -37,17 +37,17 @@ impl Standing<'_> {
         if self.used(db, now, limit).await? < most {
             return Ok(());
         }
-        let (what, remedy) = match limit {
-            Limit::Devices => ("devices", "Remove a device"),
-            Limit::Members => ("members", "Remove a member"),
-            Limit::Connections => ("connections", "Revoke one in Settings → Remote MCP"),
-            Limit::ConcurrentTurns => ("sessions at work at once", "Wait for one to end or cancel one"),
-            Limit::MonthlyTokens => {
-                ("model tokens a month, so that allowance is spent", "Use run_command, which needs no model")
-            }
+        let remedy = match limit {
+            Limit::MonthlyTokens => "That allowance is spent. Use run_command, which needs no model, or ask",
+            _ if most == 0 => "Ask",
+            Limit::Devices => "Remove a device, or ask",
+            Limit::Members => "Remove a member, or ask",
+            Limit::Connections => "Revoke one in Settings → Remote MCP, or ask",
+            Limit::ConcurrentTurns => "Wait for one to end, cancel one, or ask",
         };
         Err(Error::Forbidden(format!(
-            "This workspace has reached its plan's limit of {most} {what}. {remedy}, or ask an owner to change the plan."
+            "This workspace has reached its plan's limit of {}. {remedy} an owner to change the plan.",
+            limit.amount(Some(most))
         )))
     }
 

@@ -2,7 +2,9 @@
 
 mod catalogue;
 mod gates;
+pub mod overview;
 pub mod standing;
+pub mod stripe;
 pub mod usage;
 
 pub use catalogue::{Catalogue, Plan};
@@ -24,5 +26,20 @@ words! {
         Connections = "connections",
         ConcurrentTurns = "concurrent_turns",
         MonthlyTokens = "monthly_tokens",
+    }
+}
+
+impl Limit {
+    /// Such as "1 device", "200,000 model tokens a month" or "Unlimited members".
+    pub fn amount(&self, most: Option<i64>) -> String {
+        let (noun, rest) = match self {
+            Self::Devices => ("device", ""),
+            Self::Members => ("member", ""),
+            Self::Connections => ("connection", ""),
+            Self::ConcurrentTurns => ("session", " at work at once"),
+            Self::MonthlyTokens => ("model token", " a month"),
+        };
+        let number = most.map_or("Unlimited".into(), crate::infra::text::thousands);
+        format!("{number} {noun}{}{rest}", if most == Some(1) { "" } else { "s" })
     }
 }

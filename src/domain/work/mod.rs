@@ -14,6 +14,7 @@ pub mod orders;
 pub mod pending;
 pub mod progress;
 pub mod questions;
+pub(super) mod refusals;
 mod repeats;
 pub mod reports;
 pub mod sessions;

@@ -135,7 +135,10 @@ async fn apply(core: &Core, tx: &mut Tx, link: &Link, turn: Uuid, report: Report
             questions::ask(&mut session, turn.id, request, &questions).await?;
         }
         Report::Ended { failure: None } => session.end_turn(Outcome::Completed, None).await?,
-        Report::Ended { failure: Some(cause) } => session.abandon_turn(&from_device(&cause)).await?,
+        Report::Ended { failure: Some(cause) } => {
+            let ours = super::refusals::of_open_turn(&mut session).await?;
+            session.abandon_turn(&ours.unwrap_or_else(|| from_device(&cause))).await?;
+        }
     }
     session.save().await.map(drop)
 }

@@ -71,13 +71,13 @@ pub async fn start(
         standing.check_room(tx.conn(), core.now(), Limit::MonthlyTokens).await?;
     }
     let (shell, directory) = ready_device(&mut tx, device).await?;
-    standing.take_seat(core, &mut tx, Limit::ConcurrentTurns).await?;
     let started = Started { session: session.unwrap_or_else(Uuid::now_v7), turn: Uuid::now_v7() };
     if session.is_none() {
         create_session(core, &mut tx, permit.workspace, device, started, work).await?;
     }
     let mut session = LockedSession::lock(core, &mut tx, permit.workspace, started.session).await?;
     refuse_if_busy(permit, session.run_state)?;
+    standing.take_seat(core, session.tx, Limit::ConcurrentTurns).await?;
     open_turn(&mut session, permit, started.turn, work, &request_hash).await?;
     match work {
         Work::Prompt(text) => {

@@ -11,6 +11,7 @@ mod inbox;
 mod live;
 mod notifications;
 mod permissions;
+mod plan;
 mod remote_mcp;
 mod render;
 mod sessions;
@@ -41,6 +42,7 @@ pub(super) fn pages() -> Routes {
         .merge(devices::routes())
         .merge(device::routes())
         .merge(permissions::routes())
+        .merge(plan::routes())
         .merge(sessions::routes())
         .merge(live::routes())
         .merge(inbox::routes())

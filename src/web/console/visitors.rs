@@ -19,6 +19,7 @@ use crate::domain::access::{self, Administer, Caller, Operate};
 use crate::domain::accounts::sign_ins;
 use crate::domain::accounts::users::User;
 use crate::domain::accounts::workspaces::{self, Membership};
+use crate::domain::plans::Billing;
 use crate::web::App;
 
 /// The workspace that was last chosen in this browser. It is a preference and grants nothing.
@@ -119,6 +120,11 @@ impl Member {
 
     pub fn path(&self) -> &str {
         &self.path
+    }
+
+    pub fn billing(&self) -> Billing {
+        let here = self.workspaces.iter().find(|workspace| workspace.id == self.workspace);
+        here.map_or(Billing::Active, |workspace| workspace.billing)
     }
 
     pub fn may_operate(&self) -> bool {

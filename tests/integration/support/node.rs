@@ -32,6 +32,7 @@ impl Settings {
             rate_limits: true,
             reach: super::Internet::default().reach(),
             plans: Default::default(),
+            stripe_secret: None,
             model: None,
             model_limits: model::Limits { context_tokens: 100_000, output_tokens: 8192, patience: PATIENCE },
         };
