@@ -90,6 +90,11 @@ function diffLine(line) {
   return element("span", { class: line.startsWith("+") ? "added" : line.startsWith("-") ? "removed" : "" }, line);
 }
 
+/** A sentence whose backticks mark code. @param {string} sentence */
+function withCode(sentence) {
+  return sentence.split("`").map((part, index) => (index % 2 ? element("code", {}, part) : part));
+}
+
 /** @param {Approval} approval */
 export function approvalView(approval) {
   const { approvalId, tool, diff, risk, reason, requestedBy, requestedVia, allowedResponses, url } = approval;
@@ -98,7 +103,7 @@ export function approvalView(approval) {
     tool !== "shell" && element("p", { class: "hint" }, `Wants to ${tool.replaceAll("_", " ")}:`),
     element("pre", { class: "command" }, approval.command),
     diff && element("pre", { class: "diff" }, ...diff.replace(/\n$/, "").split("\n").map(diffLine)),
-    element("p", {}, element("span", { class: `badge ${risk.level}` }, `${risk.level} risk`), " ", risk.reasons.join(" ")),
+    element("p", {}, element("span", { class: `badge ${risk.level}` }, `${risk.level} risk`), " ", ...withCode(risk.reasons.join(" "))),
     element("div", { class: "hint" },
       element("p", {}, "Asked by ", element("bdi", {}, requestedBy), requestedVia && " through ", element("bdi", {}, requestedVia)),
       reason && element("p", {}, "Stated reason: ", element("bdi", {}, reason)),

@@ -150,7 +150,7 @@ test("cards under the official AppBridge", async (t) => {
     const refusal = (ids) => trusted.refusal("get_session_live", { sessionId: one.sessionId, ...ids });
     assert.match(await refusal({ turnId: other.turnId }), /turn was not found/);
     for (const requestId of [other.approval.approvalId, randomUUID()]) assert.match(await refusal({ requestId }), /not found/);
-    assert.match(await refusal({ turnId: "latest" }), /`turnId` is not an id/);
+    assert.match(await refusal({ turnId: "latest" }), /turn was not found/);
     for (const { sessionId } of [one, other]) await trusted.call("cancel_session", { sessionId });
   });
 

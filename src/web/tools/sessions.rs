@@ -5,13 +5,13 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{Context, paged_arguments, paged_result};
+use crate::domain::Result;
 use crate::domain::work::approvals::Approval;
 use crate::domain::work::questions::Question;
 use crate::domain::work::sessions::{self, Session};
 use crate::domain::work::standing::{self, Standing};
 use crate::domain::work::transcript::{self, Message};
 use crate::domain::work::{self, Outcome, RunState, Thing, progress};
-use crate::domain::{Error, Result};
 use crate::infra::text;
 
 const MAX_LINE_CHARS: usize = 200;
@@ -106,11 +106,11 @@ pub struct Polled {
 
 pub async fn poll(cx: &Context<'_>, polled: Polled) -> Result<Live> {
     let (permit, session) = (cx.permit()?, Thing::Session.id(&polled.session_id)?);
-    let id = |name: &str, typed: Option<String>| {
-        let parsed = typed.map(|typed| typed.trim().parse::<Uuid>()).transpose();
-        parsed.map_err(|_| Error::Invalid(format!("`{name}` is not an id. Copy it from an earlier result.")))
+    // A malformed id is "not found", like a foreign one.
+    let id = |typed: Option<String>| {
+        typed.filter(|typed| !typed.trim().is_empty()).map(|typed| typed.trim().parse::<Uuid>().unwrap_or_default())
     };
-    let (turn, request) = (id("turnId", polled.turn_id)?, id("requestId", polled.request_id)?);
+    let (turn, request) = (id(polled.turn_id), id(polled.request_id));
     let status = progress::turn_status(cx.core, &permit, cx.origin, session, turn).await?;
     // After the status, so that a turn that has ended never comes with a request that still waits.
     let request = match request {

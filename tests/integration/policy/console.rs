@@ -22,7 +22,7 @@ async fn rules_and_switches_made_on_the_page_do_what_the_trial_says() {
     let again = refused.is(404).says("No device has that name").form("/permissions/rules");
     let listed = owner.follow(owner.submit(again.set("device", "Front-Desk")).await).await;
     listed.says("Deny df Starts with this · on front-desk · expires in 1 hour Added by owner@example.com");
-    tried(&member, LOW, DESK).await.says("Denied by the rule `df` (owner@example.com)");
+    tried(&member, LOW, DESK).await.says("Denied by the rule df (owner@example.com)");
     assert_eq!(fate(&assistant, DESK, LOW).await, "denied");
     assert_eq!(member.get("/permissions").await.select("main button"), ["Try it"]);
     owner.submit(listed.form("/remove")).await.is(303);
