@@ -14,19 +14,41 @@ CREATE TABLE nodes (
 CREATE TABLE users (
     id uuid PRIMARY KEY,
     email text NOT NULL UNIQUE,
+    -- NULL for an account that has only single sign-on.
     password_hash text,
+    encrypted_totp_secret bytea,
+    -- The last time step whose code was used.
+    totp_step bigint NOT NULL DEFAULT 0,
+    -- Keyed hashes of those not yet used.
+    recovery_codes bytea[] NOT NULL DEFAULT '{}',
+    -- Counts changes of password or second factor. What was proved before one is void after it.
+    secrets_version integer NOT NULL DEFAULT 0,
     created_at timestamptz NOT NULL
 );
 
 CREATE TABLE sign_ins (
     id_hash bytea PRIMARY KEY,
+    -- What the list of sign-ins calls it.
+    id uuid NOT NULL DEFAULT gen_random_uuid(),
     user_id uuid REFERENCES users ON DELETE CASCADE,
     data jsonb NOT NULL,
+    -- Of the latest use.
+    address text NOT NULL DEFAULT '',
+    user_agent text NOT NULL DEFAULT '',
+    last_seen_at timestamptz,
     created_at timestamptz NOT NULL,
     expires_at timestamptz NOT NULL
 );
 CREATE INDEX ON sign_ins (user_id);
 CREATE INDEX ON sign_ins (expires_at);
+
+CREATE TABLE password_resets (
+    hash bytea PRIMARY KEY,
+    user_id uuid NOT NULL REFERENCES users ON DELETE CASCADE,
+    expires_at timestamptz NOT NULL
+);
+CREATE INDEX ON password_resets (user_id);
+CREATE INDEX ON password_resets (expires_at);
 
 -- Guesses at a password or code, counted across nodes.
 CREATE TABLE attempts (
@@ -50,6 +72,7 @@ CREATE TABLE workspaces (
     billing text NOT NULL DEFAULT 'active',
     -- Limits that the operator set in place of the plan's.
     own_limits jsonb NOT NULL DEFAULT '{}',
+    required_proof text NOT NULL DEFAULT 'password',
     run_low_unasked boolean NOT NULL DEFAULT false,
     connection_max_risk text NOT NULL DEFAULT 'high',
     connection_max_response text NOT NULL DEFAULT 'session',

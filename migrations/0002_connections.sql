@@ -25,6 +25,8 @@ CREATE TABLE connections (
     audience text NOT NULL,
     access text NOT NULL,
     ceiling text NOT NULL,
+    -- Of the sign-in that consented.
+    proof text NOT NULL DEFAULT 'password',
     -- The newest refresh token's generation; 0 until the code is exchanged.
     generation bigint NOT NULL DEFAULT 0,
     -- The newest generation whose access token has been used.

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use super::accounts::sign_ins::Proof;
 use crate::words::words;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -23,6 +24,9 @@ pub enum Error {
     /// New consent would mend this, unlike [`Error::Forbidden`].
     #[error("This connection is read-only. Connect again and allow it to operate.")]
     NeedsOperateScope,
+    /// Signing in another way would mend this.
+    #[error("{workspace} requires {}.", .required.or_better())]
+    WeakSignIn { workspace: String, required: Proof },
     #[error("{1}")]
     OAuth(OAuthCode, String),
     #[error("Too many attempts. Try again in {} seconds.", .0.as_secs() + 1)]

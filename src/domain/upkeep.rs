@@ -58,6 +58,7 @@ pub async fn sweep(core: &Core) -> Result<()> {
     core.rates.forget_idle_keys();
     end_lapsed_connections(core).await?;
     delete_where!(core, "sign_ins", "expires_at < $1", now);
+    delete_where!(core, "password_resets", "expires_at < $1", now);
     delete_where!(core, "attempts", "expires_at < $1", now);
     delete_where!(core, "idempotency_keys", "expires_at < $1", now);
     delete_where!(core, "spent_proofs", "expires_at < $1", now);

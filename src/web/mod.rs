@@ -103,7 +103,7 @@ fn refuse(error: &Error, body: impl IntoResponse) -> Response {
         }
         Error::Invalid(_) | Error::OAuth(..) => (StatusCode::BAD_REQUEST, None),
         Error::NotFound(_) => (StatusCode::NOT_FOUND, None),
-        Error::Forbidden(_) | Error::NeedsOperateScope => (StatusCode::FORBIDDEN, None),
+        Error::Forbidden(_) | Error::NeedsOperateScope | Error::WeakSignIn { .. } => (StatusCode::FORBIDDEN, None),
         Error::Conflict(_) => (StatusCode::CONFLICT, None),
         Error::Unauthenticated(_) => (StatusCode::UNAUTHORIZED, None),
         Error::RateLimited(wait) => (StatusCode::TOO_MANY_REQUESTS, Some(wait.as_secs() + 1)),

@@ -1,6 +1,11 @@
 //! Setting up, and signing in and out.
 
 mod admin;
+mod authenticator;
+mod passwords;
+mod required_proof;
+mod second_factor;
+mod sign_ins;
 mod stalls;
 
 use belayer::domain::accounts::setup;

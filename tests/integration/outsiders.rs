@@ -62,6 +62,11 @@ pub const ROUTES: &[(&str, Door, &str)] = &[
     ("POST /setup", Open(404), "token=guess&email=new@example.com&password=long+enough&workspace=Mine"),
     ("GET /sign-in", Open(200), "next=/devices"),
     ("POST /sign-in", Open(401), "email=owner@example.com&password=guess&next=/devices"),
+    ("POST /sign-in/code", Open(401), "ticket=guess&code=123456&next=/devices"),
+    ("GET /forgot-password", Open(200), ""),
+    ("POST /forgot-password", Open(409), "email=owner@example.com"),
+    ("GET /reset-password", Open(404), "token=guess"),
+    ("POST /reset-password", Open(404), "token=guess&password=long+enough"),
     ("POST /sign-out", SignedIn, "next=/devices"),
     ("GET /", SignedIn, ""),
     ("GET /switch", Role("viewer"), "next=/devices"),
@@ -102,6 +107,18 @@ pub const ROUTES: &[(&str, Door, &str)] = &[
 
     ("GET /settings/plan", Role("viewer"), ""),
     ("POST /webhooks/stripe", Open(404), r#"{"type": "checkout.session.completed", "data": {"object": {"client_reference_id": "$workspace"}}}"#),
+
+    ("GET /settings/account", SignedIn, ""),
+    ("POST /settings/account/password", SignedIn, "current=a+long+enough+password&password=a+long+enough+password"),
+    ("GET /settings/account/second-factor", SignedIn, "next=/devices"),
+    ("POST /settings/account/second-factor", SignedIn, "password=a+long+enough+password&next=/devices"),
+    ("POST /settings/account/second-factor/confirm", SignedIn, "ticket=guess&code=123456"),
+    ("POST /settings/account/second-factor/off", SignedIn, "password=a+long+enough+password"),
+    ("POST /settings/account/second-factor/recovery-codes", SignedIn, "password=a+long+enough+password"),
+    ("POST /settings/account/sign-ins/{id}/end", SignedIn, "id=00000000-0000-4000-8000-000000000001"),
+    ("POST /settings/account/sign-ins/end-others", SignedIn, ""),
+    ("GET /settings/security", Role("admin"), ""),
+    ("POST /settings/security", Role("admin"), "require=password"),
 
     ("GET /settings/notifications", Role("viewer"), ""),
     ("POST /settings/notifications/email", Role("viewer"), "notices=off"),
@@ -220,7 +237,13 @@ async fn no_route_serves_another_workspace() {
             Open(status) => sent(&request, &outsider, None, status).await,
             Mcp => sent(&request, &outsider, Some(&assistant.access_token), 200).await,
             Gateway(status) => sent(&request, &outsider, Some(&device.credential), status).await,
-            SignedIn => request.send(&Person::signed_in(&scene.app, &outsider.email, "").await, None).await,
+            SignedIn => {
+                let reply = request.send(&outsider, None).await;
+                if !outsider.is_signed_in().await {
+                    outsider.sign_in(&outsider.email, PASSWORD).await.is(303);
+                }
+                reply
+            }
             Role(_) | Personal => {
                 assert_sealed(&scene, &format!("{request:?}"), &sent(&request, &outsider, None, 404).await).await;
                 // In their own workspace they have every right, but Acme's ids mean nothing there.

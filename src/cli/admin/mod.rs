@@ -1,5 +1,6 @@
 //! `belayer admin`. Each command prints JSON, a line for each thing.
 
+mod accounts;
 mod audit;
 mod connections;
 mod devices;
@@ -32,6 +33,8 @@ enum Command {
     #[command(flatten)]
     People(people::Command),
     #[command(flatten)]
+    Accounts(accounts::Command),
+    #[command(flatten)]
     Devices(devices::Command),
     #[command(flatten)]
     Connections(connections::Command),
@@ -49,6 +52,7 @@ impl Admin {
         let run = async |core: &std::sync::Arc<Core>| {
             let done = match self.command {
                 Command::People(command) => command.run(core).await,
+                Command::Accounts(command) => command.run(core).await,
                 Command::Devices(command) => command.run(core).await,
                 Command::Connections(command) => command.run(core).await,
                 Command::Policy(command) => command.run(core).await,

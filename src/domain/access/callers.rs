@@ -5,6 +5,7 @@ use time::{Duration, OffsetDateTime};
 use uuid::Uuid;
 
 use super::{Access, Actor, Caller, Ceiling, Limits, Origin, Response, Rights, Role, Via};
+use crate::domain::accounts::sign_ins::Proof;
 use crate::domain::connections::events;
 use crate::domain::{Core, Error, Result};
 use crate::infra::secrets::Token;
@@ -36,7 +37,14 @@ macro_rules! caller {
                 connection,
             },
             workspace_name: $row.workspace_name,
-            rights: Rights { role: $row.role, access, limits, device_tags: $row.device_tags },
+            proof: None,
+            rights: Rights {
+                role: $row.role,
+                access,
+                limits,
+                device_tags: $row.device_tags,
+                required_proof: $row.required_proof,
+            },
         }
     }};
 }
@@ -49,6 +57,7 @@ pub async fn authenticate(core: &Core, token: &Token, audience: &str) -> Result<
                   c.client_name, c.audience, c.ceiling AS "ceiling: Ceiling", c.used_generation, c.last_used_at, c.ends_at,
                   c.revoked_at, m.role AS "role: Role", m.max_risk AS "max_risk: Ceiling",
                   m.max_response AS "max_response: Response", m.device_tags, u.email, w.name AS workspace_name,
+                  w.required_proof AS "required_proof: Proof",
                   w.connection_max_risk AS "connection_max_risk: Ceiling",
                   w.connection_max_response AS "connection_max_response: Response"
            FROM access_tokens t
@@ -102,6 +111,7 @@ pub(in crate::domain) async fn current(
     let found = sqlx::query!(
         r#"SELECT m.workspace_id, m.user_id, m.role AS "role: Role", m.max_risk AS "max_risk: Ceiling",
                   m.max_response AS "max_response: Response", m.device_tags, u.email, w.name AS workspace_name,
+                  w.required_proof AS "required_proof: Proof",
                   w.connection_max_risk AS "connection_max_risk: Ceiling",
                   w.connection_max_response AS "connection_max_response: Response",
                   c.client_id AS "client_id?", c.client_name AS "client_name?", c.access AS "access?: Access",
@@ -127,27 +137,33 @@ pub(in crate::domain) async fn current(
     Ok(Some(caller!(row, connection)))
 }
 
-/// A signed-in person in one of their workspaces.
-pub async fn member(core: &Core, user: Uuid, workspace: Uuid) -> Result<Caller> {
+/// A signed-in person in one of their workspaces, if `proof` is enough for it.
+pub async fn member(core: &Core, user: Uuid, proof: Proof, workspace: Uuid) -> Result<Caller> {
     let caller = current(core.db.pool(), core.now(), workspace, user, None, Access::Operate).await?;
-    caller.ok_or_else(|| Error::NotFound("You are not a member of that workspace.".into()))
+    let caller = caller.ok_or_else(|| Error::NotFound("You are not a member of that workspace.".into()))?;
+    if proof < caller.required_proof() {
+        return Err(Error::WeakSignIn { required: caller.required_proof(), workspace: caller.workspace_name });
+    }
+    Ok(Caller { proof: Some(proof), ..caller })
 }
 
 /// Whoever runs `belayer admin`. They hold the database and the key, so they may do what an owner may.
 pub async fn operator(core: &Core, workspace: Uuid) -> Result<Caller> {
-    let name = sqlx::query_scalar!("SELECT name FROM workspaces WHERE id = $1", workspace)
-        .fetch_optional(core.db.pool())
-        .await?;
+    let found =
+        sqlx::query!(r#"SELECT name, required_proof AS "proof: Proof" FROM workspaces WHERE id = $1"#, workspace);
     let missing =
         || Error::NotFound(format!("There is no workspace {workspace}. See `belayer admin list-workspaces`."));
+    let row = found.fetch_optional(core.db.pool()).await?.ok_or_else(missing)?;
     Ok(Caller {
         actor: Actor::unattended(workspace, Origin::Cli, "operator"),
-        workspace_name: name.ok_or_else(missing)?,
+        workspace_name: row.name,
+        proof: None,
         rights: Rights {
             role: Role::Owner,
             access: Access::Operate,
             limits: Limits::of_role(Role::Owner),
             device_tags: None,
+            required_proof: row.proof,
         },
     })
 }

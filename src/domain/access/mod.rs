@@ -11,6 +11,7 @@ pub use callers::{authenticate, member, operator};
 pub use limits::{Ceiling, Limits, Response};
 use uuid::Uuid;
 
+use super::accounts::sign_ins::Proof;
 use super::{Core, Error, Result};
 use crate::infra::db::{LockSpace, Tx};
 use crate::words::words;
@@ -89,6 +90,7 @@ impl Actor {
 pub struct Caller {
     actor: Actor,
     workspace_name: String,
+    proof: Option<Proof>,
     rights: Rights,
 }
 
@@ -98,6 +100,8 @@ struct Rights {
     access: Access,
     limits: Limits,
     device_tags: Option<Vec<String>>,
+    /// Here so that a write in flight notices a change.
+    required_proof: Proof,
 }
 
 impl Deref for Caller {
@@ -149,6 +153,15 @@ impl Caller {
     /// If set, the caller sees only devices that have one of these tags.
     pub fn device_tags(&self) -> Option<&[String]> {
         self.rights.device_tags.as_deref()
+    }
+
+    /// How they signed in, if they are a person in the console.
+    pub fn proof(&self) -> Option<Proof> {
+        self.proof
+    }
+
+    pub fn required_proof(&self) -> Proof {
+        self.rights.required_proof
     }
 
     /// The wake-up topics that announce a change in this caller's rights.

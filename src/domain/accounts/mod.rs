@@ -1,10 +1,18 @@
 //! People, their sign-ins, and the workspaces that they belong to.
 
 mod attempts;
+pub mod credentials;
 pub mod members;
 mod passwords;
+pub mod required_proof;
+pub mod resets;
+pub mod second_factor;
 pub mod setup;
+mod sign_in_store;
 pub mod sign_ins;
+pub mod signing_in;
+mod tickets;
+mod totp;
 pub mod users;
 pub mod workspaces;
 

@@ -8,6 +8,7 @@ use super::authorization::{self, Refusal, Request};
 use super::terms::Terms;
 use super::{Params, documents, redirects};
 use crate::domain::access::{Access, Ceiling, Connect, Permit};
+use crate::domain::accounts::sign_ins::Proof;
 use crate::domain::accounts::users::User;
 use crate::domain::{Core, Error, OAuthCode, Result, audit, plans};
 use crate::infra::secrets::Token;
@@ -98,8 +99,8 @@ impl Consent {
             .await?;
         sqlx::query!(
             "INSERT INTO connections (workspace_id, id, user_id, client_id, client_name, redirect_uri, audience, access, ceiling,
-                                      created_at, refreshed_at, ends_at)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $10, $11)",
+                                      created_at, refreshed_at, ends_at, proof)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $10, $11, $12)",
             permit.workspace,
             connection,
             permit.user,
@@ -111,6 +112,7 @@ impl Consent {
             ceiling.as_str(),
             now,
             terms.end_for(now),
+            permit.proof().unwrap_or(Proof::Password).as_str(),
         )
         .execute(tx.conn())
         .await?;

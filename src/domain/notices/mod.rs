@@ -15,4 +15,4 @@ pub mod webhooks;
 pub use courier::run;
 pub use formats::Format;
 pub use outbox::queue_mail;
-pub(super) use outbox::queue_notices;
+pub(super) use outbox::{check_mailable, queue_notices};

@@ -67,7 +67,7 @@ pub async fn queue_mail(core: &Core, tx: &mut Tx, to: &Email, subject: &str, bod
     Ok(())
 }
 
-pub(super) fn check_mailable(core: &Core, address: &str) -> Result<()> {
+pub(in crate::domain) fn check_mailable(core: &Core, address: &str) -> Result<()> {
     if core.settings.mail.is_none() {
         Err(Error::Conflict(
             "This server cannot send email. Ask its operator to set BELAYER_SMTP_URL and BELAYER_MAIL_FROM.".into(),

@@ -18,6 +18,7 @@ use super::fields::RawFields;
 use super::visitors::WORKSPACE_COOKIE;
 use crate::domain::Error;
 use crate::infra::secrets::{Token, base64url, same};
+use crate::infra::text;
 use crate::web::arrival::Arrival;
 use crate::web::{App, read_body};
 
@@ -27,6 +28,7 @@ const BROWSER_COOKIE: &str = "belayer_browser";
 pub(super) const NOTICE_COOKIE: &str = "belayer_notice";
 /// Room for the longest prompt, percent-encoded.
 const MAX_FORM_BYTES: usize = 1536 << 10;
+const MAX_USER_AGENT_CHARS: usize = 300;
 
 /// A browser, signed in or not.
 #[derive(Clone)]
@@ -37,6 +39,7 @@ pub struct Browser {
     pub csrf: String,
     /// What the last form achieved, to show once.
     pub notice: Option<String>,
+    pub user_agent: String,
     /// False for a form that was made before the present sign-in.
     pub(super) speaks_for_sign_in: bool,
     /// Set by a page that shows another workspace than the last, so that its links stay in that one.
@@ -117,9 +120,19 @@ pub(super) async fn guard(
         notice.as_ref().map(|_| format!("{NOTICE_COOKIE}=; Path=/; Max-Age=0")),
     ];
     let https = arrival.origin.is_https();
+    let user_agent = parts.headers.get(header::USER_AGENT).and_then(|agent| agent.to_str().ok());
+    let user_agent = text::label(user_agent.unwrap_or_default(), MAX_USER_AGENT_CHARS);
     parts.extensions.insert(fields);
     let moved_to = Arc::new(Mutex::new(None));
-    parts.extensions.insert(Browser { id, csrf, notice, speaks_for_sign_in, moved_to: moved_to.clone(), arrival });
+    parts.extensions.insert(Browser {
+        id,
+        csrf,
+        notice,
+        user_agent,
+        speaks_for_sign_in,
+        moved_to: moved_to.clone(),
+        arrival,
+    });
     let mut response = next.run(Request::from_parts(parts, Body::empty())).await;
     let moved_to = moved_to.lock().ok().and_then(|workspace| *workspace).filter(|_| is_page);
     let chosen = moved_to.map(|workspace| set_cookie(WORKSPACE_COOKIE, &workspace.to_string()));

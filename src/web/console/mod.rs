@@ -1,5 +1,6 @@
 //! The pages that people use: a file for each.
 
+mod account;
 mod approval;
 pub(super) mod assets;
 mod audit;
@@ -14,6 +15,8 @@ mod permissions;
 mod plan;
 mod remote_mcp;
 mod render;
+mod reset_password;
+mod security;
 mod sessions;
 mod setup;
 mod show;
@@ -38,6 +41,9 @@ pub(super) fn pages() -> Routes {
         .get("/", async |_: SignedIn| see_other("/devices"))
         .merge(setup::routes())
         .merge(sign_in::routes())
+        .merge(reset_password::routes())
+        .merge(account::routes())
+        .merge(security::routes())
         .merge(super::oauth::pages::routes())
         .merge(devices::routes())
         .merge(device::routes())

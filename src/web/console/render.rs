@@ -73,7 +73,9 @@ impl From<Error> for PageError {
     fn from(error: Error) -> Self {
         let heading = match error {
             Error::NotFound(_) => "Not found",
-            Error::Forbidden(_) | Error::NeedsOperateScope | Error::Unauthenticated(_) => "Not allowed",
+            Error::Forbidden(_) | Error::NeedsOperateScope | Error::WeakSignIn { .. } | Error::Unauthenticated(_) => {
+                "Not allowed"
+            }
             Error::RateLimited(_) => "Slow down",
             Error::Unavailable => "Back in a moment",
             Error::Invalid(_) | Error::OAuth(..) | Error::Conflict(_) => "That did not work",

@@ -6,6 +6,7 @@ use axum::http::header;
 use axum::response::{IntoResponse, Redirect};
 use secrecy::SecretString;
 use serde::Deserialize;
+use time::OffsetDateTime;
 use tower_sessions::{Expiry, Session};
 
 use super::browser::set_cookie;
@@ -14,13 +15,19 @@ use super::visitors::WORKSPACE_COOKIE;
 use super::{Browser, Fields, Member, PageResult, SignedIn, local, page, see_other, show};
 use crate::domain::accounts::setup;
 use crate::domain::accounts::sign_ins::{self, Proof};
-use crate::domain::accounts::users::{self, User};
+use crate::domain::accounts::signing_in::{self, Proven, Step};
+use crate::domain::accounts::users::User;
 use crate::domain::{Error, Result};
 use crate::web::App;
 use crate::web::routes::Routes;
 
 pub(super) fn routes() -> Routes {
-    Routes::default().get("/sign-in", show).post("/sign-in", submit).post("/sign-out", sign_out).get("/switch", switch)
+    Routes::default()
+        .get("/sign-in", show)
+        .post("/sign-in", submit)
+        .post("/sign-in/code", submit_code)
+        .post("/sign-out", sign_out)
+        .get("/switch", switch)
 }
 
 /// The sign-in page, which then leads to `next`.
@@ -34,6 +41,8 @@ struct Form {
     next: String,
     email: String,
     password: SecretString,
+    ticket: String,
+    code: String,
 }
 
 #[derive(Template)]
@@ -50,10 +59,10 @@ async fn show(State(app): State<App>, browser: Browser, Fields(form): Fields<For
 }
 
 async fn submit(State(app): State<App>, browser: Browser, session: Session, Fields(form): Fields<Form>) -> PageResult {
-    match users::check_password(&app, &form.email, form.password.clone(), browser.address).await {
-        Ok(user) => {
-            begin(&app, &session, &user, Proof::Password).await?;
-            see_other(local(&form.next))
+    match signing_in::with_password(&app, &form.email, form.password.clone(), browser.address, &browser.id).await {
+        Ok(Step::Done(proven)) => finish(&app, &session, &browser, &proven, &form.next).await,
+        Ok(Step::NeedsCode(ticket)) => {
+            page(&CodePage { browser: &browser, ticket: &ticket, next: &form.next, error: None })
         }
         Err(error) => page_refusing(
             &error,
@@ -62,12 +71,71 @@ async fn submit(State(app): State<App>, browser: Browser, session: Session, Fiel
     }
 }
 
-/// Signs the browser in under a new id, so that one planted beforehand is worthless.
+#[derive(Template)]
+#[template(path = "account/code.html")]
+struct CodePage<'a> {
+    browser: &'a Browser,
+    ticket: &'a str,
+    next: &'a str,
+    error: Option<&'a Error>,
+}
+
+async fn submit_code(
+    State(app): State<App>,
+    browser: Browser,
+    session: Session,
+    Fields(form): Fields<Form>,
+) -> PageResult {
+    match signing_in::with_code(&app, &form.ticket, &form.code, &browser.id).await {
+        Ok(proven) => finish(&app, &session, &browser, &proven, &form.next).await,
+        Err(error @ Error::Unauthenticated(_)) => page_refusing(
+            &error,
+            &SignInPage { browser: &browser, form: &form, error: Some(&error), awaits_setup: false },
+        ),
+        Err(error) => page_refusing(
+            &error,
+            &CodePage { browser: &browser, ticket: &form.ticket, next: &form.next, error: Some(&error) },
+        ),
+    }
+}
+
+async fn finish(app: &App, session: &Session, browser: &Browser, proven: &Proven, next: &str) -> PageResult {
+    begin_proven(app, session, browser, proven, app.now() + sign_ins::LIFETIME).await?;
+    see_other(local(next))
+}
+
+/// For a new account, or single sign-on. Anything else goes through [`submit`], which asks for the second factor.
 pub(super) async fn begin(app: &App, session: &Session, user: &User, proof: Proof) -> Result<()> {
+    store(session, user, proof, app.now() + sign_ins::LIFETIME).await
+}
+
+/// Replaces the sign-in that a change of secrets has ended. It lasts no longer than the old one would have.
+pub(super) async fn renew(app: &App, session: &Session, visitor: &SignedIn, proven: &Proven) -> Result<()> {
+    begin_proven(app, session, &visitor.browser, proven, visitor.expires_at).await
+}
+
+async fn begin_proven(
+    app: &App,
+    session: &Session,
+    browser: &Browser,
+    proven: &Proven,
+    until: OffsetDateTime,
+) -> Result<()> {
+    store(session, &proven.user, proven.proof, until).await?;
+    if let Err(error) = proven.still_holds(app).await {
+        session.flush().await.map_err(store_failed)?;
+        return Err(error);
+    }
+    // Lists it with its address even if it is never used.
+    sign_ins::resume(app, &session.id().unwrap_or_default(), browser.address, &browser.user_agent).await.map(drop)
+}
+
+/// Under a new id, so that one planted beforehand is worthless.
+async fn store(session: &Session, user: &User, proof: Proof, until: OffsetDateTime) -> Result<()> {
     session.cycle_id().await.map_err(store_failed)?;
     session.insert(sign_ins::USER_KEY, user.id).await.map_err(store_failed)?;
     session.insert(sign_ins::PROOF_KEY, proof).await.map_err(store_failed)?;
-    session.set_expiry(Some(Expiry::AtDateTime(app.now() + sign_ins::LIFETIME)));
+    session.set_expiry(Some(Expiry::AtDateTime(until)));
     session.save().await.map_err(store_failed)
 }
 

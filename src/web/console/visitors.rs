@@ -13,11 +13,10 @@ use uuid::Uuid;
 
 use super::browser::{cookie, stale_form};
 use super::fields::RawFields;
-use super::{Browser, PageError, show, sign_in};
+use super::{Browser, PageError, security, show, sign_in};
 use crate::domain::Error;
 use crate::domain::access::{self, Administer, Caller, Operate};
-use crate::domain::accounts::sign_ins;
-use crate::domain::accounts::users::User;
+use crate::domain::accounts::sign_ins::{self, SignIn};
 use crate::domain::accounts::workspaces::{self, Membership};
 use crate::domain::plans::Billing;
 use crate::web::App;
@@ -26,8 +25,28 @@ use crate::web::App;
 pub(super) const WORKSPACE_COOKIE: &str = "belayer_workspace";
 
 pub struct SignedIn {
-    pub user: User,
+    sign_in: SignIn,
     pub browser: Browser,
+}
+
+impl Deref for SignedIn {
+    type Target = SignIn;
+
+    fn deref(&self) -> &SignIn {
+        &self.sign_in
+    }
+}
+
+impl SignedIn {
+    /// If the workspace needs a stronger sign-in, the refusal is a page that says how, and leads back to `next`.
+    pub async fn enter(&self, app: &App, workspace: Uuid, next: &str) -> Result<Caller, PageError> {
+        match access::member(app, self.user.id, self.proof, workspace).await {
+            Err(error @ Error::WeakSignIn { required, .. }) => {
+                Err(PageError::instead(security::turn_away(app, self, &error, required, workspace, next).await?))
+            }
+            entered => Ok(entered?),
+        }
+    }
 }
 
 impl FromRequestParts<App> for SignedIn {
@@ -35,13 +54,13 @@ impl FromRequestParts<App> for SignedIn {
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, PageError> {
         let browser: Browser = parts.extensions.get().cloned().ok_or_else(stale_form)?;
-        let user = match parts.extensions.get::<Session>().and_then(Session::id) {
-            Some(id) => sign_ins::user(app, &id).await?,
+        let found = match parts.extensions.get::<Session>().and_then(Session::id) {
+            Some(id) => sign_ins::resume(app, &id, browser.address, &browser.user_agent).await?,
             None => None,
         };
-        match user {
+        match found {
             Some(_) if !browser.speaks_for_sign_in => Err(stale_form().into()),
-            Some(user) => Ok(Self { user, browser }),
+            Some(sign_in) => Ok(Self { sign_in, browser }),
             None => Err(PageError::instead(Redirect::to(&sign_in::link(&way_back(parts))).into_response())),
         }
     }
@@ -82,7 +101,7 @@ impl FromRequestParts<App> for Member {
         let usual = workspaces.iter().find(|workspace| Some(workspace.id) == remembered).or(workspaces.first());
         let homeless = || Error::Forbidden("You are not in any workspace. Ask an admin to add you.".into());
         let workspace = named.or(usual.map(|workspace| workspace.id)).ok_or_else(homeless)?;
-        let caller = access::member(app, visitor.user.id, workspace).await?;
+        let caller = visitor.enter(app, workspace, &way_back(parts)).await?;
         if named.is_some() {
             visitor.browser.move_to(workspace);
         }
@@ -97,7 +116,7 @@ impl Member {
             && let Some(workspace) =
                 crate::domain::work::approvals::workspace_holding(app, &self.visitor.user, id).await?
         {
-            self.caller = access::member(app, self.visitor.user.id, workspace).await?;
+            self.caller = self.visitor.enter(app, workspace, &self.path).await?;
             self.visitor.browser.move_to(workspace);
         }
         Ok(self)

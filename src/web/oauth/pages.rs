@@ -7,7 +7,7 @@ use serde::Deserialize;
 use uuid::Uuid;
 
 use crate::domain::Error;
-use crate::domain::access::{self, Access, Ceiling};
+use crate::domain::access::{Access, Ceiling};
 use crate::domain::accounts::workspaces::{self, Membership};
 use crate::domain::connections::authorization::{self, Refusal};
 use crate::domain::connections::consent::{self, Choice, Consent};
@@ -38,7 +38,11 @@ impl From<Refusal> for PageError {
 async fn authorize(State(app): State<App>, browser: Browser, RawQuery(query): RawQuery) -> PageResult {
     let (issuer, address) = (&browser.origin.url, browser.address);
     let request = authorization::begin(&app, issuer, &query.unwrap_or_default(), &browser.id, address).await?;
-    see_other(&format!("/oauth/consent?request={request}"))
+    see_other(&consent_link(request))
+}
+
+fn consent_link(request: Uuid) -> String {
+    format!("/oauth/consent?request={request}")
 }
 
 #[derive(Template)]
@@ -93,7 +97,7 @@ async fn decide(State(app): State<App>, visitor: SignedIn, Fields(answer): Field
         (Decision::Deny, _) => consent.deny(&app, &visitor.user).await?,
         (Decision::Allow, consent::State::Open) => {
             let workspace = answer.workspace.ok_or_else(|| Error::Invalid("Choose a workspace.".into()))?;
-            let member = access::member(&app, visitor.user.id, workspace).await?;
+            let member = visitor.enter(&app, workspace, &consent_link(answer.request)).await?;
             let choice = Choice { access: answer.access, ceiling: answer.approve.unwrap_or(Ceiling::Low) };
             consent.allow(&app, &member.permit()?, choice).await?
         }

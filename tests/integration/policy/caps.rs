@@ -1,4 +1,5 @@
 use belayer::domain::access::{self, Caller};
+use belayer::domain::accounts::sign_ins::Proof;
 use belayer::risk::Level;
 
 use super::*;
@@ -20,7 +21,7 @@ async fn who_may_answer_what() {
     };
     let in_person = async |assistant: &Assistant| {
         let caller = through(assistant).await;
-        access::member(&app.core, caller.user.unwrap(), caller.workspace).await.unwrap()
+        access::member(&app.core, caller.user.unwrap(), Proof::Password, caller.workspace).await.unwrap()
     };
     let mut table = format!("{:44}low       medium    high      critical\n", "The widest response of");
     let mut assistants = Vec::new();
