@@ -79,6 +79,8 @@ CREATE TABLE workspaces (
     connection_max_age_days integer,
     -- NULL admits any app.
     allowed_apps text[],
+    -- NULL keeps transcripts for ever.
+    retention_days integer,
     created_at timestamptz NOT NULL
 );
 
@@ -135,11 +137,20 @@ CREATE INDEX ON audit_events (workspace_id, seq);
 CREATE INDEX ON audit_events (workspace_id, at) WHERE seq IS NOT NULL;
 CREATE INDEX ON audit_events (workspace_id, arrival) WHERE seq IS NULL;
 
+CREATE TABLE own_models (
+    workspace_id uuid PRIMARY KEY REFERENCES workspaces ON DELETE CASCADE,
+    url text NOT NULL,
+    model text NOT NULL,
+    encrypted_key bytea
+);
+
 CREATE TABLE model_usage (
     workspace_id uuid NOT NULL REFERENCES workspaces ON DELETE CASCADE,
     day date NOT NULL,
     person text NOT NULL,
     client text NOT NULL,
+    -- Such tokens are outside the plan's allowance.
+    own_model boolean NOT NULL DEFAULT false,
     tokens bigint NOT NULL,
-    PRIMARY KEY (workspace_id, day, person, client)
+    PRIMARY KEY (workspace_id, day, person, client, own_model)
 );

@@ -59,6 +59,8 @@ CREATE TABLE sessions (
     title text NOT NULL,
     run_state text NOT NULL,
     latest_turn uuid NOT NULL,
+    -- Retention has removed the transcript rows before this one.
+    first_seq bigint NOT NULL DEFAULT 1,
     last_seq bigint NOT NULL DEFAULT 0,
     -- The reply or output that the last transcript row belongs to, if more of it may follow.
     open_stream uuid,
@@ -92,12 +94,15 @@ CREATE TABLE turns (
     ended_at timestamptz,
     outcome text,
     exit_code integer,
+    -- Retention has removed its text.
+    erased boolean NOT NULL DEFAULT false,
     PRIMARY KEY (workspace_id, id),
     FOREIGN KEY (workspace_id, session_id) REFERENCES sessions ON DELETE CASCADE,
     CHECK ((ended_at IS NULL) = (outcome IS NULL))
 );
 CREATE INDEX ON turns (workspace_id, session_id, after_seq);
 CREATE UNIQUE INDEX ON turns (workspace_id, session_id) WHERE ended_at IS NULL;
+CREATE INDEX ON turns (workspace_id, ended_at) WHERE ended_at IS NOT NULL AND NOT erased;
 CREATE INDEX ON turns (device_id) WHERE ended_at IS NULL;
 CREATE INDEX ON turns (connection_id, request_hash) WHERE ended_at IS NULL;
 
@@ -113,7 +118,7 @@ CREATE TABLE idempotency_keys (
 );
 CREATE INDEX ON idempotency_keys (expires_at);
 
--- Append-only. A long or streamed message is several rows, of which only the first `starts`.
+-- Append-only, but for retention, which leaves gaps in `seq`. A long or streamed message is several rows, of which only the first `starts`.
 CREATE TABLE transcript (
     workspace_id uuid NOT NULL,
     session_id uuid NOT NULL,

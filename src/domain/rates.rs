@@ -29,6 +29,7 @@ rates! {
     key_fetches_by_client: 30 at once, 6 a minute;
     grants_by_connection: 600 at once, 600 a minute;
     calls_by_connection: 1_000 at once, 6_000 a minute;
+    model_tests_by_workspace: 10 at once, 6 a minute;
     notices_by_target: 20 at once, 6 a minute;
     webhook_tests_by_workspace: 20 at once, 6 a minute;
     events_by_connection: 60 at once, 30 a minute;

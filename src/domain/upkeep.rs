@@ -78,7 +78,7 @@ pub async fn sweep(core: &Core) -> Result<()> {
         "issued_at < $1 AND NOT EXISTS (SELECT FROM connections WHERE id = t.connection_id AND generation = t.generation AND revoked_at IS NULL)",
         yesterday - IDLE_LIMIT * 2
     );
-    Ok(())
+    work::erasing::erase_old_turns(core).await
 }
 
 async fn end_lapsed_connections(core: &Core) -> Result<()> {

@@ -107,6 +107,13 @@ pub const ROUTES: &[(&str, Door, &str)] = &[
 
     ("GET /settings/plan", Role("viewer"), ""),
     ("POST /webhooks/stripe", Open(404), r#"{"type": "checkout.session.completed", "data": {"object": {"client_reference_id": "$workspace"}}}"#),
+    ("GET /settings/usage", Role("viewer"), "month=2026-03"),
+    ("GET /settings/model", Role("admin"), ""),
+    ("POST /settings/model", Role("admin"), "url=https://models.example/v1&model=large&key=sk-ours&forget_key=true"),
+    ("POST /settings/model/test", Role("admin"), ""),
+    ("POST /settings/model/remove", Role("admin"), ""),
+    ("GET /settings/retention", Role("admin"), ""),
+    ("POST /settings/retention", Role("admin"), "days=30&confirmed=true"),
 
     ("GET /settings/account", SignedIn, ""),
     ("POST /settings/account/password", SignedIn, "current=a+long+enough+password&password=a+long+enough+password"),

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::Value;
-use uuid::Uuid;
 
 use super::Failure;
-use crate::domain::{Core, plans};
+use crate::domain::Core;
+use crate::domain::plans::usage::{self, Spender};
 use crate::wire::json_len;
 
 /// The estimate where a provider reports no usage.
@@ -15,9 +15,7 @@ const BYTES_PER_TOKEN: usize = 4;
 
 pub(super) struct Meter {
     core: Arc<Core>,
-    workspace: Uuid,
-    person: String,
-    client: String,
+    spender: Spender,
     bytes: usize,
     reported: Option<u32>,
 }
@@ -37,8 +35,8 @@ struct Usage {
 }
 
 impl Meter {
-    pub fn new(core: Arc<Core>, workspace: Uuid, person: String, client: String) -> Self {
-        Self { core, workspace, person, client, bytes: 0, reported: None }
+    pub fn new(core: Arc<Core>, spender: Spender) -> Self {
+        Self { core, spender, bytes: 0, reported: None }
     }
 
     pub fn sent(&mut self, bytes: usize) {
@@ -76,11 +74,8 @@ impl Drop for Meter {
     fn drop(&mut self) {
         let tokens = self.reported.map_or(self.bytes.div_ceil(BYTES_PER_TOKEN) as i64, i64::from);
         if tokens > 0 {
-            let (core, workspace, person, client) =
-                (self.core.clone(), self.workspace, self.person.clone(), self.client.clone());
-            self.core
-                .background
-                .spawn(async move { plans::count_tokens(&core, workspace, &person, &client, tokens).await });
+            let (core, spender) = (self.core.clone(), self.spender.clone());
+            self.core.background.spawn(async move { usage::count_tokens(&core, &spender, tokens).await });
         }
     }
 }

@@ -1,19 +1,24 @@
 //! Model calls on behalf of devices. The key stays here, and the server fixes what a turn may ask for.
 
 mod meter;
+pub mod own;
+mod provider;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream, StreamExt};
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::SecretString;
 use serde_json::{Map, Value, json};
 use url::Url;
 use uuid::Uuid;
 
 use self::meter::Meter;
+use self::provider::Provider;
+use super::access::{Permit, Read};
 use super::devices::Authenticated;
+use super::plans::usage::Spender;
 use super::plans::{Limit, Standing};
 use super::{Core, Error};
 use crate::infra::outbound;
@@ -49,8 +54,8 @@ impl Limits {
 
 pub enum Reply {
     Whole(Bytes),
-    /// The data of each server-sent event.
-    Events(BoxStream<'static, String>),
+    /// The data of each server-sent event. Nothing follows a failure.
+    Events(BoxStream<'static, Result<String, Failure>>),
 }
 
 /// A provider's own words are never passed on, since they can quote the key.
@@ -62,14 +67,12 @@ pub enum Failure {
     TooLong,
     #[error("The model did not answer in time.")]
     Stalled,
-    #[error("The model provider could not be reached. The operator should check BELAYER_MODEL_URL.")]
-    Unreachable,
+    #[error("The model provider could not be reached. {advice}")]
+    Unreachable { advice: String },
     #[error("The model provider failed with HTTP {0}. Try again later.")]
     Busy(u16),
-    #[error(
-        "The model provider refused the request with HTTP {0}. The operator should check the model's URL, name and key."
-    )]
-    Rejected(u16),
+    #[error("The model provider refused the request with HTTP {status}. {advice}")]
+    Rejected { status: u16, advice: &'static str },
     #[error("The model provider's reply broke off, was too large or reported an error.")]
     Broken,
 }
@@ -81,34 +84,41 @@ impl Failure {
     }
 }
 
+/// Whether prompts can be answered in the caller's workspace.
+pub async fn is_available(core: &Core, permit: &Permit<'_, Read>) -> Result<bool, Error> {
+    Ok(core.settings.model.is_some() || own::is_set(core.db.pool(), permit.workspace).await?)
+}
+
 /// One chat completion for an open turn of this device.
 pub async fn complete(core: &Arc<Core>, device: &Authenticated, turn: Uuid, body: &[u8]) -> Result<Reply, Failure> {
-    let endpoint =
-        core.settings.model.as_ref().ok_or_else(|| Error::Conflict("No model is set on the server.".into()))?;
-    let limits = core.settings.model_limits;
-    let request = fixed_request(body, endpoint, limits)?;
-    let admitted = admit(core, device, turn).await;
+    let provider = Provider::of(core, device.workspace).await?;
+    let request = fixed_request(body, &provider.endpoint, core.settings.model_limits)?;
+    let admitted = admit(core, device, turn, provider.is_own).await;
     if let Err(Error::Forbidden(why)) = &admitted {
         super::work::refusals::note(core, device.workspace, turn, why).await?;
     }
-    let mut meter = admitted?;
-
-    let mut call =
-        core.http.post(format!("{}/chat/completions", endpoint.url.as_str().trim_end_matches('/'))).json(&request);
-    if let Some(key) = &endpoint.key {
-        call = call.bearer_auth(key.expose_secret());
-    }
+    let mut meter = Meter::new(core.clone(), admitted?);
     meter.sent(body.len());
+    send(core, &provider, &request, meter).await
+}
+
+async fn send(
+    core: &Core,
+    provider: &Provider,
+    request: &Map<String, Value>,
+    mut meter: Meter,
+) -> Result<Reply, Failure> {
+    let limits = core.settings.model_limits;
+    let call = provider.post(core).inspect_err(|_| meter.nothing_was_used())?.json(request);
     let response = match within(limits.patience, call.send()).await? {
         Ok(response) if response.status().is_success() => response,
         Ok(response) => {
             meter.nothing_was_used();
-            return Err(within(limits.patience, refusal(response)).await?);
+            return Err(within(limits.patience, refusal(provider, response)).await?);
         }
         Err(error) => {
             meter.nothing_was_used();
-            tracing::warn!(error = %error.without_url(), "cannot reach the model provider");
-            return Err(Failure::Unreachable);
+            return Err(provider.unreachable(&outbound::cause(&error)));
         }
     };
 
@@ -141,7 +151,7 @@ fn fixed_request(body: &[u8], endpoint: &Endpoint, limits: Limits) -> Result<Map
     Ok(request)
 }
 
-async fn admit(core: &Arc<Core>, device: &Authenticated, turn: Uuid) -> Result<Meter, Error> {
+async fn admit(core: &Core, device: &Authenticated, turn: Uuid, own_model: bool) -> Result<Spender, Error> {
     let counted = sqlx::query!(
         "UPDATE turns SET model_calls = model_calls + 1
          WHERE workspace_id = $1 AND id = $2 AND device_id = $3 AND ended_at IS NULL AND prompt IS NOT NULL
@@ -159,16 +169,13 @@ async fn admit(core: &Arc<Core>, device: &Authenticated, turn: Uuid) -> Result<M
     }
     let standing = Standing::of(core, core.db.pool(), device.workspace).await?;
     standing.check_not_suspended()?;
-    standing.check_room(core.db.pool(), core.now(), Limit::MonthlyTokens).await?;
-    Ok(Meter::new(
-        core.clone(),
-        device.workspace,
-        turn.requested_by,
-        turn.client_name.unwrap_or_else(|| "Console".into()),
-    ))
+    if !own_model {
+        standing.check_room(core.db.pool(), core.now(), Limit::MonthlyTokens).await?;
+    }
+    Ok(Spender { workspace: device.workspace, person: turn.requested_by, client: turn.client_name, own_model })
 }
 
-async fn refusal(response: reqwest::Response) -> Failure {
+async fn refusal(provider: &Provider, response: reqwest::Response) -> Failure {
     const TOO_LONG: &[&str] =
         &["context_length", "context length", "context window", "context size", "too long", "too many tokens"];
     let status = response.status().as_u16();
@@ -179,12 +186,12 @@ async fn refusal(response: reqwest::Response) -> Failure {
         408 | 429 | 500.. => Failure::Busy(status),
         413 => Failure::TooLong,
         400 | 422 if TOO_LONG.iter().any(|phrase| words.contains(phrase)) => Failure::TooLong,
-        _ => Failure::Rejected(status),
+        _ => provider.rejected(status),
     }
 }
 
-/// Passes events on until the provider ends, fails or falls silent. A failure becomes our own last event.
-fn relay(response: reqwest::Response, meter: Meter, patience: Duration) -> BoxStream<'static, String> {
+/// Passes events on until the provider ends, fails or falls silent.
+fn relay(response: reqwest::Response, meter: Meter, patience: Duration) -> BoxStream<'static, Result<String, Failure>> {
     let mut size = 0;
     let capped = response.bytes_stream().map(move |chunk| {
         size += chunk.as_ref().map_or(0, Bytes::len);
@@ -194,15 +201,15 @@ fn relay(response: reqwest::Response, meter: Meter, patience: Duration) -> BoxSt
         let (mut events, mut meter) = state?;
         let failure = match within(patience, events.next()).await {
             Ok(None) => return None,
-            Ok(Some(Ok(event))) if event.data.trim() == "[DONE]" => return Some((event.data, None)),
+            Ok(Some(Ok(event))) if event.data.trim() == "[DONE]" => return Some((Ok(event.data), None)),
             Ok(Some(Ok(event))) => match meter.received(event.data.as_bytes()) {
-                Ok(()) => return Some((event.data, Some((events, meter)))),
+                Ok(()) => return Some((Ok(event.data), Some((events, meter)))),
                 Err(failure) => failure,
             },
             Ok(Some(Err(_))) => Failure::Broken,
             Err(stalled) => stalled,
         };
-        Some((json!(failure.problem()).to_string(), None))
+        Some((Err(failure), None))
     });
     events.boxed()
 }

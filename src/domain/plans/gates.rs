@@ -51,7 +51,7 @@ impl Standing<'_> {
         )))
     }
 
-    /// Tokens are those of this calendar month, in UTC.
+    /// Tokens are those of this calendar month, in UTC, on the operator's model.
     pub async fn used(&self, db: impl PgExecutor<'_>, now: OffsetDateTime, limit: Limit) -> Result<i64> {
         let used = sqlx::query_scalar!(
             r#"SELECT CASE $2
@@ -60,7 +60,7 @@ impl Standing<'_> {
                  WHEN 'connections' THEN (SELECT count(*) FROM connections WHERE workspace_id = $1 AND revoked_at IS NULL
                                             AND coalesce(ends_at > $3, true) AND (generation > 0 OR created_at > $4))
                  WHEN 'concurrent_turns' THEN (SELECT count(*) FROM turns WHERE workspace_id = $1 AND ended_at IS NULL)
-                 ELSE (SELECT coalesce(sum(tokens), 0)::bigint FROM model_usage WHERE workspace_id = $1 AND day >= $5)
+                 ELSE (SELECT coalesce(sum(tokens), 0)::bigint FROM model_usage WHERE workspace_id = $1 AND day >= $5 AND NOT own_model)
                END AS "used!""#,
             self.workspace,
             limit.as_str(),

@@ -10,7 +10,6 @@ pub mod usage;
 pub use catalogue::{Catalogue, Plan};
 pub(super) use gates::take_seat;
 pub(super) use standing::Standing;
-pub(super) use usage::count_tokens;
 
 use crate::words::words;
 

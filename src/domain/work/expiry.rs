@@ -57,7 +57,7 @@ async fn overdue(core: &Core, db: impl sqlx::PgExecutor<'_>, only: Option<&Overd
                  WHEN EXISTS (SELECT FROM approvals WHERE (workspace_id, turn_id) = (t.workspace_id, t.id) AND status = 'approved'
                               AND claimed_at IS NULL AND decided_at <= $2) THEN 'unclaimed'
                  WHEN s.run_state = 'running' AND t.started_at <= $3
-                   AND (SELECT at FROM transcript WHERE (workspace_id, session_id, seq) = (s.workspace_id, s.id, s.last_seq)) <= $3 THEN 'silent'
+                   AND (SELECT at FROM transcript WHERE (workspace_id, session_id) = (s.workspace_id, s.id) ORDER BY seq DESC LIMIT 1) <= $3 THEN 'silent'
                  END AS cause
              FROM turns t JOIN sessions s ON (s.workspace_id, s.id) = (t.workspace_id, t.session_id)
              WHERE t.ended_at IS NULL AND t.created_at <= $2 AND ($4::uuid IS NULL OR t.id = $4)) aged

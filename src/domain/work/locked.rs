@@ -48,6 +48,7 @@ pub(super) struct Turn {
     pub requested_by: String,
     pub client_name: Option<String>,
     pub open: bool,
+    pub erased: bool,
 }
 
 impl<'a> LockedSession<'a> {
@@ -92,7 +93,7 @@ impl<'a> LockedSession<'a> {
         let turn = sqlx::query_as!(
             Turn,
             r#"SELECT id, prompt IS NULL AS "direct!", user_id, connection_id, requested_by, client_name,
-                      ended_at IS NULL AS "open!"
+                      ended_at IS NULL AS "open!", erased
                FROM turns WHERE workspace_id = $1 AND id = $2"#,
             self.workspace,
             id,

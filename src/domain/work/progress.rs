@@ -223,7 +223,11 @@ async fn read(core: &Core, permit: &Permit<'_, Read>, status: Status, after: i64
         MAX_TEXT_JSON.min(RESULT_BUDGET.saturating_sub(json_len(&status.approval) + json_len(&status.question)));
     let session = status.session.session_id;
     let (mut text, mut seq, mut spent) = (String::new(), after, 0);
-    for row in transcript::rows(core, permit.workspace, session, after, status.through_seq, budget).await? {
+    let rows = transcript::rows(core, permit.workspace, session, after, status.through_seq, budget).await?;
+    if rows.is_empty() {
+        seq = seq.max(status.through_seq);
+    }
+    for row in rows {
         let piece = render(&row, &status, text.is_empty() || text.ends_with('\n'));
         spent += json_len(&piece);
         if spent > budget && seq > after {

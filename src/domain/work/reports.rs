@@ -89,6 +89,10 @@ async fn apply(core: &Core, tx: &mut Tx, link: &Link, turn: Uuid, report: Report
         .ok_or_else(|| Error::Invalid("It names a turn that is not this device's.".into()))?;
     let mut session = LockedSession::lock(core, tx, link.workspace, id).await?;
     let turn = session.turn(turn).await?;
+    // A device that was long away must not bring back what retention removed. Its late outcome is audited as rejected.
+    if turn.erased && !matches!(report, Report::Finished { .. }) {
+        return Ok(());
+    }
     if session.turn_bytes > MAX_TURN_BYTES {
         return Err(Error::Invalid(format!("The turn has passed its limit of {} MiB.", MAX_TURN_BYTES >> 20)));
     }

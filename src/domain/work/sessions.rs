@@ -26,6 +26,8 @@ pub struct Session {
     #[serde(skip)]
     pub(super) latest_turn: Uuid,
     #[serde(skip)]
+    pub first_seq: i64,
+    #[serde(skip)]
     pub last_seq: i64,
 }
 
@@ -35,7 +37,7 @@ macro_rules! sessions_where {
         sqlx::query_as!(
             Session,
             r#"SELECT s.id AS session_id, s.device_id AS machine_id, d.name AS device_name, s.title,
-                      s.run_state AS "run_state: RunState", s.updated_at, s.latest_turn, s.last_seq
+                      s.run_state AS "run_state: RunState", s.updated_at, s.latest_turn, s.first_seq, s.last_seq
                FROM sessions s JOIN devices d ON d.id = s.device_id
                WHERE s.workspace_id = $1 AND coalesce(d.tags && $2, true) AND "# + $rest,
             $caller.workspace,

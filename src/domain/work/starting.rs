@@ -11,7 +11,7 @@ use super::{RunState, Thing, deciding};
 use crate::domain::access::{Caller, Operate, Permit};
 use crate::domain::devices::directory;
 use crate::domain::plans::{Limit, Standing};
-use crate::domain::{Core, Error, Result, audit, checked_text, optional_text};
+use crate::domain::{Core, Error, Result, audit, checked_text, model, optional_text};
 use crate::infra::db::Tx;
 use crate::infra::secrets::sha256;
 use crate::infra::text;
@@ -20,6 +20,8 @@ use crate::wire::{Action, Input, Shell};
 const MAX_PROMPT_CHARS: usize = 100_000;
 pub(super) const MAX_REASON_CHARS: usize = 1_000;
 const MAX_OPEN_TURNS_PER_DEVICE: i64 = 1_000;
+const NO_MODEL: &str = "No model is set, so the device's agent cannot answer prompts. Use run_command instead. An admin can add a \
+                        model in Settings → Model, or the operator can set BELAYER_MODEL_URL and BELAYER_MODEL.";
 
 #[derive(Debug, Clone, Copy, serde::Serialize)]
 pub enum Target<'a> {
@@ -53,11 +55,16 @@ pub async fn start(
     work: Work<'_>,
     idempotency_key: Option<&str>,
 ) -> Result<Started> {
-    let work = checked(core, work)?;
+    let work = checked(work)?;
     let repeats = Repeats::new(permit, idempotency_key, &json!([target, work]))?;
     let mut tx = permit.begin(core).await?;
     if let Some(first) = repeats.by_key(core, &mut tx).await? {
         return Ok(first);
+    }
+    let needs_operators_model =
+        matches!(work, Work::Prompt(_)) && !model::own::is_set(tx.conn(), permit.workspace).await?;
+    if needs_operators_model && core.settings.model.is_none() {
+        return Err(Error::Conflict(NO_MODEL.into()));
     }
     let (session, device) = resolve(core, &mut tx, permit, target).await?;
     let request_hash = sha256(json!([session.unwrap_or(device), work]).to_string());
@@ -67,7 +74,7 @@ pub async fn start(
 
     let standing = Standing::of(core, tx.conn(), permit.workspace).await?;
     standing.check_not_suspended()?;
-    if matches!(work, Work::Prompt(_)) {
+    if needs_operators_model {
         standing.check_room(tx.conn(), core.now(), Limit::MonthlyTokens).await?;
     }
     let (shell, directory) = ready_device(&mut tx, device).await?;
@@ -99,13 +106,8 @@ pub async fn start(
     Ok(started)
 }
 
-fn checked<'a>(core: &Core, work: Work<'a>) -> Result<Work<'a>> {
+fn checked(work: Work<'_>) -> Result<Work<'_>> {
     match work {
-        Work::Prompt(_) if core.settings.model.is_none() => Err(Error::Conflict(
-            "No model is set, so the device's agent cannot answer prompts. Use run_command instead, or ask the operator to set \
-             BELAYER_MODEL_URL and BELAYER_MODEL."
-                .into(),
-        )),
         Work::Prompt(text) => Ok(Work::Prompt(checked_text("prompt", text, MAX_PROMPT_CHARS)?)),
         Work::Command { command, reason } => {
             Input::Shell { command: command.to_owned() }.check().map_err(Error::Invalid)?;

@@ -93,7 +93,7 @@ pub(super) fn position(session: &sessions::Session, cursor: Option<&str>) -> Res
     }
 }
 
-/// Rows in `(after, through]`, stopping soon after `max_bytes` of text.
+/// Rows in `(after, through]`, stopping soon after `max_bytes` of text. There are none if retention has removed them all.
 pub(super) async fn rows(
     core: &Core,
     workspace: Uuid,
@@ -109,13 +109,14 @@ pub(super) async fn rows(
         Row,
         r#"SELECT seq, turn_id, kind AS "kind: Kind", starts, text, at
            FROM (SELECT *, sum(octet_length(text)) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - octet_length(text) AS before
-                 FROM transcript WHERE workspace_id = $1 AND session_id = $2 AND seq > $3 AND seq <= $4) sized
+                 FROM transcript WHERE workspace_id = $1 AND session_id = $2 AND seq > $3 AND seq <= $4 ORDER BY seq LIMIT $6) sized
            WHERE before <= $5 ORDER BY seq"#,
         workspace,
         session,
         after,
-        through.min(after + ROWS_PER_READ),
+        through,
         max_bytes as i64,
+        ROWS_PER_READ,
     );
     Ok(rows.fetch_all(core.db.pool()).await?)
 }
@@ -152,7 +153,11 @@ pub async fn read(
     };
 
     let (mut messages, mut spent) = (Vec::<Message>::new(), 0);
-    for row in rows(core, permit.workspace, id, seq, last_seq, RESULT_BUDGET).await? {
+    let rows = rows(core, permit.workspace, id, seq, last_seq, RESULT_BUDGET).await?;
+    if rows.is_empty() {
+        seq = last_seq;
+    }
+    for row in rows {
         let begins = row.starts || messages.is_empty();
         spent += json_len(&row.text) + if begins { MESSAGE_OVERHEAD } else { 0 };
         if spent > RESULT_BUDGET || (begins && messages.len() == limit) {

@@ -10,17 +10,20 @@ mod devices;
 mod fields;
 mod inbox;
 mod live;
+mod model;
 mod notifications;
 mod permissions;
 mod plan;
 mod remote_mcp;
 mod render;
 mod reset_password;
+mod retention;
 mod security;
 mod sessions;
 mod setup;
 mod show;
 mod sign_in;
+mod usage;
 mod visitors;
 
 use axum::{Router, middleware};
@@ -54,6 +57,9 @@ pub(super) fn pages() -> Routes {
         .merge(inbox::routes())
         .merge(approval::routes())
         .merge(audit::routes())
+        .merge(usage::routes())
+        .merge(model::routes())
+        .merge(retention::routes())
         .merge(notifications::routes())
         .merge(remote_mcp::routes())
 }

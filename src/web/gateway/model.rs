@@ -10,6 +10,7 @@ use axum::http::{StatusCode, header};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
+use serde_json::json;
 use uuid::Uuid;
 
 use super::{Device, Refused};
@@ -33,6 +34,7 @@ pub(super) async fn complete(
     let failure = match reply {
         Ok(Reply::Whole(json)) => return Ok(([(header::CONTENT_TYPE, "application/json")], json).into_response()),
         Ok(Reply::Events(events)) => {
+            let events = events.map(|data| data.unwrap_or_else(|failure| json!(failure.problem()).to_string()));
             let events = Sse::new(events.map(|data| Ok::<_, Infallible>(Event::default().data(data))));
             return Ok(([("x-accel-buffering", "no")], events.keep_alive(KeepAlive::default())).into_response());
         }
@@ -41,9 +43,9 @@ pub(super) async fn complete(
     // Runners try again after a 502, but not after a 504 or a 4xx.
     let status = match failure {
         Failure::Refused(error) => return Err(error.into()),
-        Failure::TooLong | Failure::Rejected(_) => StatusCode::BAD_REQUEST,
+        Failure::TooLong | Failure::Rejected { .. } => StatusCode::BAD_REQUEST,
         Failure::Stalled => StatusCode::GATEWAY_TIMEOUT,
-        Failure::Unreachable | Failure::Busy(_) | Failure::Broken => StatusCode::BAD_GATEWAY,
+        Failure::Unreachable { .. } | Failure::Busy(_) | Failure::Broken => StatusCode::BAD_GATEWAY,
     };
     Ok((status, Json(failure.problem())).into_response())
 }

@@ -8,6 +8,7 @@ use super::{Context, paged_arguments, paged_result};
 use crate::domain::Result;
 use crate::domain::access::{Access, Ceiling, Role};
 use crate::domain::devices::directory::{self, Device, Filter};
+use crate::domain::model;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Nothing {}
@@ -34,7 +35,7 @@ pub async fn whoami(Context { core, caller, .. }: &Context<'_>, _: Nothing) -> R
         role: caller.role(),
         access: caller.access(),
         approval_ceiling: caller.limits().ceiling(),
-        model_available: core.settings.model.is_some(),
+        model_available: model::is_available(core, &caller.permit()?).await?,
     })
 }
 

@@ -67,7 +67,7 @@ pub struct Query {
 
 pub async fn show(State(app): State<App>, member: Member, Id(id): Id, Fields(query): Fields<Query>) -> PageResult {
     let member = member.following(&app, id).await?;
-    render(&app, &member, id, query.before, Composer::empty(&app)).await
+    render(&app, &member, id, query.before, Composer::empty(&app, &member).await?).await
 }
 
 async fn render(app: &App, member: &Member, id: Uuid, before: Option<i64>, composer: Composer) -> PageResult {
@@ -80,7 +80,7 @@ pub async fn send(State(app): State<App>, member: Member, Id(id): Id, Fields(dra
     let member = member.following(&app, id).await?;
     match draft.send(&app, &member, Target::Session(id, None)).await {
         Ok(_) => see_other(&path_of(id)),
-        Err(error) => render(&app, &member, id, None, Composer::refused(&app, draft, error)).await,
+        Err(error) => render(&app, &member, id, None, Composer::refused(&app, &member, draft, error).await?).await,
     }
 }
 

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use uuid::Uuid;
 
 use crate::domain::work::starting::{self, Started, Target, Work};
-use crate::domain::{Error, Result};
+use crate::domain::{Error, Result, model};
 use crate::infra::secrets::{base64url, sha256};
 use crate::web::App;
 use crate::web::console::render::page_refusing;
@@ -46,14 +46,14 @@ pub struct Composer {
 }
 
 impl Composer {
-    pub fn empty(app: &App) -> Self {
-        let has_model = app.settings.model.is_some();
+    pub async fn empty(app: &App, member: &Member) -> Result<Self> {
+        let has_model = model::is_available(app, &member.permit()?).await?;
         let mode = if has_model { Mode::Prompt } else { Mode::Command };
-        Self { draft: Draft { mode, text: String::new(), key: Uuid::new_v4() }, error: None, has_model }
+        Ok(Self { draft: Draft { mode, text: String::new(), key: Uuid::new_v4() }, error: None, has_model })
     }
 
-    pub fn refused(app: &App, draft: Draft, error: Error) -> Self {
-        Self { draft, error: Some(error), ..Self::empty(app) }
+    pub async fn refused(app: &App, member: &Member, draft: Draft, error: Error) -> Result<Self> {
+        Ok(Self { draft, error: Some(error), ..Self::empty(app, member).await? })
     }
 
     /// The page that holds it, with its refusal's status if it has one.

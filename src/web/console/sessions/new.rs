@@ -40,7 +40,7 @@ pub struct Query {
 pub async fn show(State(app): State<App>, member: Member, Fields(query): Fields<Query>) -> PageResult {
     if let Some(named) = query.device {
         let device = directory::find(&app, &member.permit()?, &named).await?;
-        return page(&NewPage { member: &member, device, composer: &Composer::empty(&app) });
+        return page(&NewPage { member: &member, device, composer: &Composer::empty(&app, &member).await? });
     }
     let filter = Filter { search: query.search, online: Some(true), ..Filter::default() };
     let found = directory::list(&app, &member.permit()?, &filter, &PageRequest::after(query.cursor)).await?;
@@ -61,7 +61,7 @@ pub async fn start(
         Ok(started) => see_other(&path_of(started.session)),
         Err(error) => {
             let device = directory::find(&app, &member.permit()?, &named).await?;
-            let composer = Composer::refused(&app, draft, error);
+            let composer = Composer::refused(&app, &member, draft, error).await?;
             composer.respond(&NewPage { member: &member, device, composer: &composer })
         }
     }
