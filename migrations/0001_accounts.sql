@@ -14,6 +14,8 @@ CREATE TABLE nodes (
 CREATE TABLE users (
     id uuid PRIMARY KEY,
     email text NOT NULL UNIQUE,
+    -- False for an account made from a copied invitation link, which shows nothing about who reads that address.
+    email_confirmed boolean NOT NULL DEFAULT true,
     -- NULL for an account that has only single sign-on.
     password_hash text,
     encrypted_totp_secret bytea,
@@ -67,6 +69,10 @@ CREATE INDEX ON spent_proofs (expires_at);
 CREATE TABLE workspaces (
     id uuid PRIMARY KEY,
     name text NOT NULL,
+    -- NULL if the operator made it.
+    created_by uuid REFERENCES users,
+    -- The operator's own. No other workspace takes its place when it is deleted.
+    is_first boolean NOT NULL DEFAULT false,
     -- NULL is the default plan.
     plan text,
     billing text NOT NULL DEFAULT 'active',
@@ -83,6 +89,7 @@ CREATE TABLE workspaces (
     retention_days integer,
     created_at timestamptz NOT NULL
 );
+CREATE INDEX ON workspaces (created_by);
 
 -- Stripe's. Events can come before the checkout that names the workspace.
 CREATE TABLE subscriptions (
@@ -105,9 +112,36 @@ CREATE TABLE memberships (
     device_tags text[],
     mail_notices text NOT NULL DEFAULT 'off',
     created_at timestamptz NOT NULL,
-    PRIMARY KEY (workspace_id, user_id)
+    PRIMARY KEY (workspace_id, user_id),
+    -- An admin can retag devices, so a limit would not hold one.
+    CHECK (device_tags IS NULL OR role IN ('member', 'viewer'))
 );
 CREATE INDEX ON memberships (user_id);
+
+CREATE TABLE invitations (
+    workspace_id uuid NOT NULL,
+    id uuid NOT NULL,
+    email text NOT NULL,
+    role text NOT NULL,
+    device_tags text[],
+    invited_by uuid NOT NULL,
+    -- The inviter sees the first token. The second is only ever mailed, so it alone proves the address.
+    copied_hash bytea NOT NULL UNIQUE,
+    mailed_hash bytea UNIQUE,
+    expires_at timestamptz NOT NULL,
+    PRIMARY KEY (workspace_id, id),
+    UNIQUE (workspace_id, email),
+    FOREIGN KEY (workspace_id, invited_by) REFERENCES memberships ON DELETE CASCADE,
+    CHECK (device_tags IS NULL OR role IN ('member', 'viewer'))
+);
+
+-- Addresses that were sent a link to make an account.
+CREATE TABLE sign_ups (
+    hash bytea PRIMARY KEY,
+    email text NOT NULL,
+    expires_at timestamptz NOT NULL
+);
+CREATE INDEX ON sign_ups (email);
 
 -- Where each workspace's audit chain ends. A head that went missing is put back unsigned, which verifying reports.
 CREATE TABLE audit_heads (

@@ -11,6 +11,7 @@ use ipnet::IpNet;
 use url::Url;
 
 use super::arguments::{duration, lifetime, network, socket_address, switch, trimmed};
+use crate::domain::accounts::sign_up::SignUp;
 use crate::domain::plans::Catalogue;
 use crate::domain::{self, Core, model};
 use crate::infra::clock::Clock;
@@ -81,6 +82,13 @@ pub struct Behaviour {
     /// The sender of that email, with or without a name
     #[arg(long, env = "BELAYER_MAIL_FROM", global = true, value_name = "ADDRESS")]
     mail_from: Option<String>,
+    /// `open` lets anyone who proves an email address make an account and a workspace
+    #[arg(long, env = "BELAYER_SIGN_UP", global = true, default_value = "invitation", value_name = "invitation|open")]
+    sign_up: SignUp,
+    /// How many workspaces one person may create in the console
+    #[arg(long, env = "BELAYER_WORKSPACES_PER_PERSON", global = true, default_value = "3", value_name = "N")]
+    #[arg(value_parser = trimmed::<u16>)]
+    workspaces_per_person: u16,
     /// How long a command may run
     #[arg(long, env = "BELAYER_COMMAND_TIMEOUT", global = true, default_value = "10m", value_name = "TIME", value_parser = lifetime)]
     command_timeout: Duration,
@@ -129,9 +137,15 @@ impl Behaviour {
             stripe_secret.is_none_or(|secret| secret.strip_prefix("whsec_").is_some_and(|rest| !rest.is_empty())),
             "BELAYER_STRIPE_WEBHOOK_SECRET must be the endpoint's signing secret, which begins with whsec_"
         );
+        ensure!(
+            self.sign_up != SignUp::Open || mail.is_some(),
+            "BELAYER_SIGN_UP=open verifies addresses by email; set BELAYER_SMTP_URL and BELAYER_MAIL_FROM"
+        );
         Ok(domain::Settings {
             public_url: origins.public().url.clone(),
             mail,
+            sign_up: self.sign_up,
+            workspaces_per_person: self.workspaces_per_person,
             access_token_ttl: self.access_token_ttl,
             refresh_grace: self.refresh_grace,
             command_timeout: self.command_timeout,

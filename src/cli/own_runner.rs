@@ -63,8 +63,15 @@ async fn enroll_once(core: &Core, server: &str, state_dir: &Path) -> anyhow::Res
 async fn first_workspace(core: &Core) -> anyhow::Result<Uuid> {
     let created = core.db.wakeups.subscribe([workspaces::CREATED]);
     loop {
-        if let Some(first) = workspaces::all(core).await?.first() {
-            return Ok(first.id);
+        // Read in this order, so that a first workspace made between the two is not taken for another.
+        let any = !workspaces::all(core).await?.is_empty();
+        match workspaces::first(core).await? {
+            Some(first) => return Ok(first),
+            // Any other may be a stranger's, and a shell here is control of the server.
+            None if any => {
+                anyhow::bail!("the first workspace was deleted; use `belayer-runner enroll` to choose another")
+            }
+            None => {}
         }
         created.woken().await;
     }

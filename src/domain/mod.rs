@@ -60,6 +60,8 @@ pub struct Settings {
     /// What links in mail and notices begin with. It has no trailing slash.
     pub public_url: String,
     pub mail: Option<Mailer>,
+    pub sign_up: accounts::sign_up::SignUp,
+    pub workspaces_per_person: u16,
     pub access_token_ttl: Duration,
     pub refresh_grace: Duration,
     pub command_timeout: Duration,

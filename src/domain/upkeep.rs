@@ -64,6 +64,7 @@ pub async fn sweep(core: &Core) -> Result<()> {
     delete_where!(core, "spent_proofs", "expires_at < $1", now);
     delete_where!(core, "connections", "revoked_at < $1", now - IDLE_LIMIT);
     delete_where!(core, "rules", "expires_at < $1", now);
+    delete_where!(core, "sign_ups", "expires_at < $1", now);
     delete_where!(core, "clients", "expires_at < $1", now);
     delete_where!(core, "outbox", "queued_at < $1", yesterday);
     delete_where!(core, "subscriptions", "workspace_id IS NULL AND heard_at < $1", now - time::Duration::days(35));
@@ -71,6 +72,7 @@ pub async fn sweep(core: &Core) -> Result<()> {
     delete_where!(core, "access_tokens", "expires_at < $1", yesterday);
     delete_where!(core, "authorizations", "expires_at < $1", yesterday);
     delete_where!(core, "enrollment_tokens", "expires_at < $1", yesterday);
+    delete_where!(core, "invitations", "expires_at < $1", yesterday);
     // A token can be current for one idle limit, and its lost reply retried for another.
     delete_where!(
         core,

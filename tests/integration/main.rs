@@ -20,4 +20,5 @@ mod reported_failures;
 mod retention;
 mod risk;
 mod support;
+mod teams;
 mod usage;

@@ -71,6 +71,28 @@ pub const ROUTES: &[(&str, Door, &str)] = &[
     ("GET /", SignedIn, ""),
     ("GET /switch", Role("viewer"), "next=/devices"),
 
+    ("GET /sign-up", Open(404), ""),
+    ("POST /sign-up", Open(404), "email=new@example.com"),
+    ("GET /sign-up/finish", Open(404), "token=guess"),
+    ("POST /sign-up/finish", Open(404), "token=guess&password=long+enough"),
+    ("GET /invitations/accept", Open(404), "token=$invitation"),
+    ("POST /invitations/accept", Open(404), "token=$invitation"),
+    ("POST /invitations/sign-up", Open(404), "token=$invitation&password=long+enough"),
+    ("GET /workspaces/new", SignedIn, ""),
+    ("POST /workspaces/new", SignedIn, "name=Second"),
+
+    ("GET /settings/workspace", Role("viewer"), ""),
+    ("POST /settings/workspace/rename", Role("admin"), "name=Renamed"),
+    ("POST /settings/workspace/leave", Role("viewer"), ""),
+    ("POST /settings/workspace/delete", Role("owner"), "name=Mistyped"),
+    ("GET /settings/members", Role("admin"), "cursor="),
+    ("POST /settings/members/invite", Role("admin"), "email=new@example.com&role=member&tags=shop"),
+    ("POST /settings/members/invitations/{id}/withdraw", Role("admin"), "id=$invitation"),
+    ("GET /settings/members/{id}", Role("admin"), "id=$colleague"),
+    ("POST /settings/members/{id}", Role("admin"), "id=$colleague&role=viewer&tags=shop&max_risk=low&max_response=once"),
+    ("POST /settings/members/{id}/hand-over", Role("owner"), "id=$colleague"),
+    ("POST /settings/members/{id}/remove", Role("admin"), "id=$colleague"),
+
     ("GET /devices", Role("viewer"), "search=&tag=&online=true&cursor="),
     ("POST /devices/add", Role("admin"), ""),
     ("GET /devices/add", Role("admin"), "enrollment=$enrollment"),
@@ -330,6 +352,65 @@ async fn viewers_and_read_only_tokens_can_only_read() {
         }
         assert_eq!(scene.changes().await, [""; 0], "{tool}");
     }
+}
+
+#[tokio::test]
+async fn no_route_or_tool_shows_a_device_to_a_member_whose_tags_miss_it() {
+    const ON_THE_DEVICE: [&str; 6] = ["$device", "$idle_session", "$session", "$approval", "$question", "$turn"];
+    const WORDS: [&str; 5] = ["till-seven", "payroll-figures", "Which ledger", "Close the books", "halt-the-till"];
+    let mut scene = Scene::set().await;
+    let person = scene.app.member("member").await;
+    let assistant = person.connect("operate", "high").await;
+    scene.app.admin("set-member --workspace $W --email member@example.com --tags shop,yard").succeeds().await;
+    scene.app.admin("set-device --workspace $W --device till-seven --tags office").succeeds().await;
+    scene
+        .app
+        .admin("add-rule --workspace $W --effect deny --prefix halt-the-till --device till-seven")
+        .succeeds()
+        .await;
+    scene.settle().await;
+
+    let ids = ON_THE_DEVICE.map(|name| scene.fill(name));
+    let names_it = |sample: &str| ON_THE_DEVICE.iter().any(|name| sample.contains(name));
+    let assert_hidden = async |request: &str, reply: &Reply| {
+        let whole = format!("{:?} {}", reply.headers, reply.body);
+        for hidden in WORDS.into_iter().chain(ids.iter().map(String::as_str)) {
+            assert!(request.contains(hidden) || !whole.contains(hidden), "{request} revealed {hidden}: {whole}");
+        }
+        assert_eq!(scene.changes().await, [""; 0], "{request}");
+    };
+    let mut pages = Vec::new();
+    for &(route, door, sample) in ROUTES {
+        let request = request_at(&scene, route, door, sample);
+        let reply = match door {
+            Role("admin" | "owner") => sent(&request, &person, None, 403).await,
+            Role(_) if names_it(sample) => sent(&request, &person, None, 404).await,
+            Personal => sent(&request, &person, None, 404).await,
+            // These forms are about the sender, who may change their own things.
+            Role(_) | SignedIn if request.method == "POST" && !sample.contains('$') => continue,
+            _ => request.send(&person, None).await,
+        };
+        assert_hidden(&format!("{request:?}"), &reply).await;
+        pages.extend((request.method == "GET").then_some(request));
+    }
+    for &(tool, _, sample) in TOOLS {
+        if names_it(sample) {
+            assert_not_found(&assistant.refusal(tool, scene.arguments(sample)).await);
+        }
+        assert_hidden(&scene.fill(sample), assistant.attempt(tool, scene.arguments(sample)).await.is(200)).await;
+    }
+    assert_not_found(&assistant.refusal("get_device", json!({"device": "till-seven"})).await);
+    let totals = async || assistant.call("list_org_pending", json!({})).await["totals"].take();
+    assert_includes(&totals().await, json!({"approvals": 0, "questions": 0}));
+
+    // One shared tag is enough, and shows that the walk would have seen each of those words.
+    scene.app.admin("set-device --workspace $W --device till-seven --tags office,yard").succeeds().await;
+    assert_includes(&totals().await, json!({"approvals": 1, "questions": 1}));
+    let mut seen = String::new();
+    for page in pages {
+        seen += &page.send(&person, None).await.body;
+    }
+    WORDS.iter().for_each(|word| assert_has(&seen, word));
 }
 
 /// A row's request. Like every form and link inside a workspace, it names Acme.

@@ -6,11 +6,11 @@ use anyhow::Context;
 use secrecy::SecretString;
 use serde_json::json;
 
-use super::{InWorkspace, print};
+use super::{InWorkspace, print, print_pages};
 use crate::domain::access::{Caller, Ceiling, Origin, Response, Role};
 use crate::domain::accounts::members::{self, Change};
 use crate::domain::accounts::users::{self, User};
-use crate::domain::accounts::{Email, workspaces};
+use crate::domain::accounts::{Email, addresses, workspaces};
 use crate::domain::{Core, Result};
 
 #[derive(clap::Subcommand)]
@@ -22,6 +22,16 @@ pub enum Command {
         /// Read the password from standard input
         #[arg(long, required = true)]
         password_stdin: bool,
+    },
+    /// Vouch for the address of an account that was made from a copied invitation link
+    ConfirmEmail {
+        #[arg(long)]
+        email: String,
+    },
+    /// Take an unconfirmed address away from the account that claimed it
+    ReleaseEmail {
+        #[arg(long)]
+        email: String,
     },
     /// Make a workspace
     CreateWorkspace {
@@ -43,7 +53,7 @@ pub enum Command {
         #[arg(long)]
         role: Role,
     },
-    /// Change a member's role, or cap what they may approve
+    /// Change a member's role, cap what they may approve, or limit their devices
     SetMember {
         #[command(flatten)]
         person: Person,
@@ -56,6 +66,9 @@ pub enum Command {
         /// none, low, medium, high or critical
         #[arg(long, value_name = "LEVEL")]
         max_risk: Option<Ceiling>,
+        /// Limit a member or viewer to devices with one of these tags; '' lifts the limit
+        #[arg(long, value_name = "A,B")]
+        tags: Option<String>,
     },
     /// Remove a member, and end their connections and work
     RemoveMember(Person),
@@ -81,22 +94,36 @@ impl Command {
             Self::CreateUser { email, .. } => {
                 print(&json!({"userId": users::create(core, &Email::parse(&email)?, read_password()?).await?.id}))
             }
+            Self::ConfirmEmail { email } => {
+                let user = users::by_email(core, &Email::parse(&email)?).await?;
+                addresses::confirm(core, &user).await?;
+                print(&json!({"userId": user.id}))
+            }
+            Self::ReleaseEmail { email } => {
+                let user = users::by_email(core, &Email::parse(&email)?).await?;
+                addresses::release(core, &user).await?;
+                print(&json!({"userId": user.id}))
+            }
             Self::CreateWorkspace { name, owner } => {
                 let owner = users::by_email(core, &Email::parse(&owner)?).await?;
+                addresses::check_confirmed(core, &owner.email).await?;
                 print(&json!({"workspaceId": workspaces::create(core, &name, &owner, Origin::Cli).await?}))
             }
             Self::ListWorkspaces => workspaces::all(core).await?.iter().try_for_each(print),
             Self::ListMembers(within) => {
-                members::list(core, &within.operator(core).await?.permit()?).await?.iter().try_for_each(print)
+                let operator = within.operator(core).await?;
+                print_pages(async |page| members::list(core, &operator.permit()?, page).await).await
             }
             Self::AddMember { person, role } => {
                 let (operator, user) = person.find(core).await?;
+                addresses::check_confirmed(core, &user.email).await?;
                 members::add(core, &operator.permit()?, &user, role).await?;
                 print(&json!({"userId": user.id}))
             }
-            Self::SetMember { person, role, max_response, max_risk } => {
+            Self::SetMember { person, role, max_response, max_risk, tags } => {
                 let (operator, user) = person.find(core).await?;
-                members::change(core, &operator.permit()?, user.id, Change { role, max_risk, max_response }).await?;
+                let change = Change { role, max_risk, max_response, tags: tags.as_deref() };
+                members::change(core, &operator.permit()?, user.id, change).await?;
                 print(&json!({"userId": user.id}))
             }
             Self::RemoveMember(person) => {

@@ -17,9 +17,7 @@ const LAST_USE_PRECISION: Duration = Duration::minutes(1);
 macro_rules! caller {
     ($row:ident, $connection:expr) => {{
         let connection: Option<(Via, Access, Ceiling)> = $connection;
-        let own = Limits::of_role($row.role).capped($row.max_risk, $row.max_response);
-        // A rule for the whole workspace would reach devices that they cannot.
-        let own = if $row.device_tags.is_some() { own.capped(Ceiling::Critical, Response::Device) } else { own };
+        let own = Limits::of_member($row.role, $row.max_risk, $row.max_response);
         let (origin, access, limits) = match &connection {
             None => (Origin::Console, Access::Operate, own),
             Some((_, access, ceiling)) => {

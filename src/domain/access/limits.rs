@@ -43,6 +43,10 @@ impl Limits {
         }
     }
 
+    pub fn of_member(role: Role, max_risk: Ceiling, max_response: Response) -> Self {
+        Self::of_role(role).capped(max_risk, max_response)
+    }
+
     pub(super) fn capped(self, risk: Ceiling, response: Response) -> Self {
         Self { risk: self.risk.min(risk), response: self.response.min(Some(response)) }
     }

@@ -150,7 +150,7 @@ impl Caller {
         self.rights.limits
     }
 
-    /// If set, the caller sees only devices that have one of these tags.
+    /// If set, the caller sees only devices that have one of these tags. Never set for an admin or an owner.
     pub fn device_tags(&self) -> Option<&[String]> {
         self.rights.device_tags.as_deref()
     }
@@ -210,7 +210,7 @@ actions! {
     Operate: Role::Member, Some(Access::Operate);
     /// Make and revoke one's own connections.
     Connect: Role::Viewer, None;
-    /// Change one's own preferences.
+    /// Change one's own preferences, or leave.
     Prefer: Role::Viewer, None;
     /// Manage devices, members, rules, settings and everyone's connections.
     Administer: Role::Admin, None;

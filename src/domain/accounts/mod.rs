@@ -1,7 +1,11 @@
 //! People, their sign-ins, and the workspaces that they belong to.
 
+pub mod addresses;
 mod attempts;
 pub mod credentials;
+pub mod deletion;
+pub mod invitations;
+pub mod joining;
 pub mod members;
 mod passwords;
 pub mod required_proof;
@@ -10,6 +14,7 @@ pub mod second_factor;
 pub mod setup;
 mod sign_in_store;
 pub mod sign_ins;
+pub mod sign_up;
 pub mod signing_in;
 mod tickets;
 mod totp;

@@ -40,7 +40,7 @@ pub async fn request(core: &Arc<Core>, email: &str, address: IpAddr) -> Result<(
 
 async fn mail(core: &Core, email: &Email) -> Result<()> {
     let mut tx = core.db.begin().await?;
-    let user = sqlx::query_scalar!("SELECT id FROM users WHERE email = $1", email.as_str());
+    let user = sqlx::query_scalar!("SELECT id FROM users WHERE email = $1 AND email_confirmed", email.as_str());
     let Some(user) = user.fetch_optional(tx.conn()).await? else { return Ok(()) };
     let what_to_do = match insert(core, &mut tx, user).await? {
         Some(Link { url, .. }) => format!("Choose a new one here. The link works once, within an hour:\n\n{url}"),

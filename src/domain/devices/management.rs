@@ -36,6 +36,16 @@ pub async fn change(core: &Core, permit: &Permit<'_, Administer>, reference: &st
     let changed = changed.fetch_one(tx.conn()).await?;
     let detail = json!({"machineId": id, "deviceName": changed.name, "tags": changed.tags, "locked": changed.locked});
     audit::record(core, &mut tx, permit, "device.changed", detail).await?;
+    if tags.is_some() {
+        work::end_out_of_reach(core, &mut tx, permit).await?;
+        let limited = sqlx::query_scalar!(
+            "SELECT user_id FROM memberships WHERE workspace_id = $1 AND NOT device_tags && $2",
+            permit.workspace,
+            &changed.tags,
+        );
+        // Their waits and open pages look again, and find the device gone.
+        limited.fetch_all(tx.conn()).await?.into_iter().for_each(|user| tx.wake(user));
+    }
     tx.wake(permit.workspace);
     tx.commit().await?;
     Ok(id)

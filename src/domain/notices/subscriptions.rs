@@ -6,6 +6,7 @@ use uuid::Uuid;
 use super::content::Audience;
 use super::outbox::check_mailable;
 use crate::domain::access::{self, Access, Permit, Prefer};
+use crate::domain::accounts::addresses;
 use crate::domain::{Core, Result, audit};
 use crate::words::words;
 
@@ -21,6 +22,7 @@ pub async fn get(core: &Core, permit: &Permit<'_, Prefer>) -> Result<Subscriptio
 pub async fn set(core: &Core, permit: &Permit<'_, Prefer>, subscription: Subscription) -> Result<()> {
     if subscription != Subscription::Off {
         check_mailable(core, &permit.name)?;
+        addresses::check_confirmed(core, &permit.name).await?;
     }
     let mut tx = permit.begin(core).await?;
     let changed = sqlx::query!(

@@ -12,7 +12,7 @@ use uuid::Uuid;
 use super::Format;
 use super::content::Notice;
 use super::posting::{Endpoint, SECRET, URL, context};
-use crate::domain::access::{Administer, Caller, Permit};
+use crate::domain::access::{Administer, Permit};
 use crate::domain::{Core, Error, Result, audit, checked_text};
 use crate::infra::db::Tx;
 use crate::infra::secrets::random;
@@ -60,7 +60,6 @@ pub async fn list(core: &Core, permit: &Permit<'_, Administer>) -> Result<Vec<We
 
 /// Returns the signing secret.
 pub async fn add(core: &Core, permit: &Permit<'_, Administer>, draft: &Draft) -> Result<SecretString> {
-    check_sees_every_device(permit)?;
     let url = checked_url(core, draft)?;
     let mut tx = permit.begin_exclusive(core).await?;
     check_room_for(core, &mut tx, permit.workspace, &url).await?;
@@ -88,7 +87,6 @@ pub async fn add(core: &Core, permit: &Permit<'_, Administer>, draft: &Draft) ->
 
 /// What is queued for it is dropped when its turn comes.
 pub async fn remove(core: &Core, permit: &Permit<'_, Administer>, id: Uuid) -> Result<()> {
-    check_sees_every_device(permit)?;
     let mut tx = permit.begin(core).await?;
     let removed = sqlx::query!(
         "DELETE FROM webhooks WHERE workspace_id = $1 AND id = $2 RETURNING format, host",
@@ -134,13 +132,6 @@ async fn check_room_for(core: &Core, tx: &mut Tx, workspace: Uuid, url: &Url) ->
         Err(Error::Conflict(format!("A workspace can have {MAX_WEBHOOKS} webhooks. Remove one first.")))
     } else {
         Ok(())
-    }
-}
-
-fn check_sees_every_device(caller: &Caller) -> Result<()> {
-    match caller.device_tags() {
-        Some(_) => Err(Error::Forbidden("You are limited to some devices, and a webhook hears of them all.".into())),
-        None => Ok(()),
     }
 }
 

@@ -100,9 +100,6 @@ pub async fn add(core: &Core, permit: &Permit<'_, Administer>, draft: Draft<'_>)
     if named.is_some() && named != device {
         return Err(Error::Invalid("That session is on another device. Give a device or a session.".into()));
     }
-    if device.is_none() && permit.device_tags().is_some() {
-        return Err(Error::Forbidden("You are limited to some devices, so your rule must name one.".into()));
-    }
     // Exclusive, so that no claim which began before a deny rule ends after it.
     let mut tx = permit.begin_exclusive(core).await?;
     let written = sqlx::query_scalar!(
@@ -202,20 +199,19 @@ pub async fn list(core: &Core, permit: &Permit<'_, Read>, page: &PageRequest) ->
 
 impl Rule {
     pub fn is_removable_by(&self, caller: &Caller) -> bool {
-        removable(caller, self.effect, self.author_user, self.machine_id)
+        removable(caller, self.effect, self.author_user)
     }
 }
 
-/// An admin may remove any rule that reaches only their devices, and anyone their own allow rules.
-fn removable(caller: &Caller, effect: Effect, author: Option<Uuid>, device: Option<Uuid>) -> bool {
-    (caller.may::<Administer>() && (device.is_some() || caller.device_tags().is_none()))
-        || (effect == Effect::Allow && author == caller.user && caller.may::<Operate>())
+/// An admin may remove any rule, and anyone their own allow rules.
+fn removable(caller: &Caller, effect: Effect, author: Option<Uuid>) -> bool {
+    caller.may::<Administer>() || (effect == Effect::Allow && author == caller.user && caller.may::<Operate>())
 }
 
 pub async fn remove(core: &Core, permit: &Permit<'_, Operate>, id: Uuid) -> Result<()> {
     let mut tx = permit.begin_exclusive(core).await?;
     let found = sqlx::query!(
-        r#"SELECT effect AS "effect: Effect", author_user, device_id FROM rules r LEFT JOIN devices d ON d.id = r.device_id
+        r#"SELECT effect AS "effect: Effect", author_user FROM rules r LEFT JOIN devices d ON d.id = r.device_id
            WHERE r.workspace_id = $1 AND r.id = $2 AND coalesce(d.tags && $3, true)"#,
         permit.workspace,
         id,
@@ -223,7 +219,7 @@ pub async fn remove(core: &Core, permit: &Permit<'_, Operate>, id: Uuid) -> Resu
     );
     let missing = || Error::NotFound("There is no such rule in this workspace.".into());
     let rule = found.fetch_optional(tx.conn()).await?.ok_or_else(missing)?;
-    if !removable(permit, rule.effect, rule.author_user, rule.device_id) {
+    if !removable(permit, rule.effect, rule.author_user) {
         return Err(Error::Forbidden("Only an admin or its author can remove this rule.".into()));
     }
     remove_all(core, &mut tx, permit, Which::One(id), None).await?;

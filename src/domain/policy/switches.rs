@@ -36,9 +36,6 @@ pub async fn change(core: &Core, permit: &Permit<'_, Administer>, change: Change
     if change.connection_max_risk > Some(Ceiling::High) {
         return Err(Error::Invalid("No connection may approve critical commands. Choose high or lower.".into()));
     }
-    if permit.device_tags().is_some() {
-        return Err(Error::Forbidden("You are limited to some devices, and these switches reach them all.".into()));
-    }
     let mut tx = permit.begin_exclusive(core).await?;
     let changed = sqlx::query_as!(
         Switches,

@@ -53,10 +53,39 @@ pub async fn end_all(core: &Core, tx: &mut Tx, actor: &Actor, whose: Whose, why:
         device,
     );
     for turn in turns.fetch_all(tx.conn()).await? {
-        let session = LockedSession::lock(core, tx, actor.workspace, turn.session_id).await?;
-        if session.is_open(turn.id) {
-            cancel_turn(session, actor, &format!("Cancelled: {why}")).await?;
-        }
+        cancel_if_open(core, tx, actor, (turn.session_id, turn.id), why).await?;
     }
     Ok(())
+}
+
+/// As [`end_all`], for every member whose tags no longer reach the turn's device. `tx` must be exclusive.
+pub async fn end_out_of_reach(core: &Core, tx: &mut Tx, actor: &Actor) -> Result<()> {
+    let turns = sqlx::query!(
+        "SELECT t.id, t.session_id, u.email FROM turns t
+         JOIN devices d ON d.id = t.device_id
+         JOIN memberships m ON m.workspace_id = $1 AND NOT m.device_tags && d.tags
+         JOIN users u ON u.id = m.user_id
+         WHERE t.workspace_id = $1 AND t.ended_at IS NULL
+           AND (t.user_id = m.user_id
+                OR EXISTS (SELECT FROM approvals a WHERE (a.workspace_id, a.turn_id) = ($1, t.id) AND a.status = 'approved'
+                           AND a.finished_at IS NULL AND a.decider_user = m.user_id))
+         ORDER BY t.session_id",
+        actor.workspace,
+    );
+    for turn in turns.fetch_all(tx.conn()).await? {
+        let why = format!("{} may no longer use this device.", turn.email);
+        cancel_if_open(core, tx, actor, (turn.session_id, turn.id), &why).await?;
+    }
+    Ok(())
+}
+
+async fn cancel_if_open(
+    core: &Core,
+    tx: &mut Tx,
+    actor: &Actor,
+    (session, turn): (Uuid, Uuid),
+    why: &str,
+) -> Result<()> {
+    let session = LockedSession::lock(core, tx, actor.workspace, session).await?;
+    if session.is_open(turn) { cancel_turn(session, actor, &format!("Cancelled: {why}")).await } else { Ok(()) }
 }

@@ -26,7 +26,7 @@ pub mod transcript;
 
 pub use deciding::{Decided, respond};
 pub use ending::cancel;
-pub(super) use ending::{Whose, end_all};
+pub(super) use ending::{Whose, end_all, end_out_of_reach};
 use uuid::Uuid;
 
 use super::{Error, Result};

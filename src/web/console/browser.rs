@@ -17,6 +17,7 @@ use super::PageError;
 use super::fields::RawFields;
 use super::visitors::WORKSPACE_COOKIE;
 use crate::domain::Error;
+use crate::domain::accounts::sign_up::SignUp;
 use crate::infra::secrets::{Token, base64url, same};
 use crate::infra::text;
 use crate::web::arrival::Arrival;
@@ -40,6 +41,8 @@ pub struct Browser {
     /// What the last form achieved, to show once.
     pub notice: Option<String>,
     pub user_agent: String,
+    /// Whether this server would let it make an account uninvited.
+    pub may_sign_up: bool,
     /// False for a form that was made before the present sign-in.
     pub(super) speaks_for_sign_in: bool,
     /// Set by a page that shows another workspace than the last, so that its links stay in that one.
@@ -124,11 +127,13 @@ pub(super) async fn guard(
     let user_agent = text::label(user_agent.unwrap_or_default(), MAX_USER_AGENT_CHARS);
     parts.extensions.insert(fields);
     let moved_to = Arc::new(Mutex::new(None));
+    let may_sign_up = app.settings.sign_up == SignUp::Open;
     parts.extensions.insert(Browser {
         id,
         csrf,
         notice,
         user_agent,
+        may_sign_up,
         speaks_for_sign_in,
         moved_to: moved_to.clone(),
         arrival,

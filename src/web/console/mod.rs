@@ -9,8 +9,12 @@ mod device;
 mod devices;
 mod fields;
 mod inbox;
+mod invitation;
 mod live;
+mod member;
+mod members;
 mod model;
+mod new_workspace;
 mod notifications;
 mod permissions;
 mod plan;
@@ -23,8 +27,10 @@ mod sessions;
 mod setup;
 mod show;
 mod sign_in;
+mod sign_up;
 mod usage;
 mod visitors;
+mod workspace;
 
 use axum::{Router, middleware};
 pub(super) use browser::Browser;
@@ -48,6 +54,12 @@ pub(super) fn pages() -> Routes {
         .merge(account::routes())
         .merge(security::routes())
         .merge(super::oauth::pages::routes())
+        .merge(sign_up::routes())
+        .merge(invitation::routes())
+        .merge(new_workspace::routes())
+        .merge(workspace::routes())
+        .merge(members::routes())
+        .merge(member::routes())
         .merge(devices::routes())
         .merge(device::routes())
         .merge(permissions::routes())

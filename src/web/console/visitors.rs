@@ -99,8 +99,9 @@ impl FromRequestParts<App> for Member {
         let named = RawFields::of(parts).get("workspace").map(|id| id.trim().parse().unwrap_or_default());
         let remembered = cookie(&parts.headers, WORKSPACE_COOKIE).and_then(|id| id.parse::<Uuid>().ok());
         let usual = workspaces.iter().find(|workspace| Some(workspace.id) == remembered).or(workspaces.first());
-        let homeless = || Error::Forbidden("You are not in any workspace. Ask an admin to add you.".into());
-        let workspace = named.or(usual.map(|workspace| workspace.id)).ok_or_else(homeless)?;
+        let Some(workspace) = named.or(usual.map(|workspace| workspace.id)) else {
+            return Err(super::new_workspace::in_none(app, &visitor).await);
+        };
         let caller = visitor.enter(app, workspace, &way_back(parts)).await?;
         if named.is_some() {
             visitor.browser.move_to(workspace);

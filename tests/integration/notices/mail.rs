@@ -19,7 +19,7 @@ async fn members_who_ask_are_emailed_about_the_devices_that_they_may_see() {
     }
     assert_eq!(json!(app.audit("member.mail_notices").await).each("notices"), ["brief", "full", "full"]);
     assert!(!member.get(PAGE).await.text().contains("Webhooks"));
-    count(&app, "UPDATE memberships SET device_tags = '{shop}' WHERE role = 'viewer' RETURNING 1::bigint").await;
+    app.admin("set-member --workspace $W --email viewer@example.com --tags shop").succeeds().await;
 
     let mut agent = Agent::on(&app, "till").await;
     agent.wants("sh -c 'echo payroll'").await;

@@ -89,10 +89,6 @@ async fn an_admin_adds_tests_and_removes_a_webhook_whose_url_stays_secret() {
     let in_the_clear = "SELECT count(*) FROM webhooks w WHERE position('private-path' IN encrypted_url) > 0 OR w::text LIKE '%private%'";
     assert_eq!(count(&app, in_the_clear).await, 0);
 
-    let admin = app.member("admin").await;
-    count(&app, "UPDATE memberships SET device_tags = '{shop}' WHERE role = 'admin' RETURNING 1::bigint").await;
-    add_webhook(&admin, "json", "https://hooks.example/mine", true).await.is(403).says("limited to some devices");
-
     owner.follow(owner.submit(page.form("/remove")).await).await.says("No webhook yet");
     let trail = json!(app.audit("webhook.").await);
     assert_eq!(trail.each("action"), ["webhook.added", "webhook.tested", "webhook.tested", "webhook.removed"]);

@@ -25,6 +25,8 @@ impl Settings {
         let domain = domain::Settings {
             public_url: String::new(),
             mail: None,
+            sign_up: domain::accounts::sign_up::SignUp::Invitation,
+            workspaces_per_person: 3,
             // Longer than by default, so that moving the clock by a day does not disconnect every assistant.
             access_token_ttl: Duration::from_hours(48),
             refresh_grace: Duration::from_mins(5),

@@ -43,6 +43,18 @@ impl Scene {
         let questions = json!([{"id": "which", "text": "Which ledger?"}]);
         link.report(turn, json!({"kind": "ask", "request": question, "questions": questions})).await;
 
+        app.owner()
+            .post("/settings/members/invite", &[("email", "guest@example.com"), ("role", "viewer")])
+            .await
+            .is(200);
+        // By SQL, since each password hashed would slow every test that sets the scene.
+        let people = sqlx::query_as(
+            "WITH u AS (INSERT INTO users (id, email, created_at) VALUES (gen_random_uuid(), 'colleague@example.com', now()) RETURNING id)
+             INSERT INTO memberships (workspace_id, user_id, role, created_at) SELECT w.id, u.id, 'member', now() FROM u, workspaces w
+             RETURNING user_id::text, (SELECT id::text FROM invitations)",
+        );
+        let (colleague, invitation): (String, String) = people.fetch_one(app.core.db.pool()).await.unwrap();
+
         // Added last, so that no notice is on its way.
         let webhook = [("format", "slack"), ("url", "https://hooks.example/first")];
         let added = app.owner().post("/settings/notifications/webhooks", &webhook).await;
@@ -53,6 +65,8 @@ impl Scene {
             ("$device", device.id.clone()),
             ("$enrollment", enrollment),
             ("$rule", rule),
+            ("$colleague", colleague),
+            ("$invitation", invitation),
             ("$client", assistant.client_id.clone()),
             ("$connection", revoke.rsplit('/').nth(1).unwrap().into()),
             ("$webhook", webhook.rsplit('/').nth(1).unwrap().into()),
@@ -118,14 +132,19 @@ impl Scene {
 async fn rows(app: &App) -> Vec<String> {
     // Reading the audit trail seals it, which would otherwise change its rows at some later moment.
     app.audit("").await;
-    let tables = "SELECT string_agg(format('SELECT %L AS name, to_jsonb(t) AS row FROM %I t', tablename, tablename), ' UNION ALL ')
-                  FROM pg_tables WHERE schemaname = 'public'";
-    let everything: String = sqlx::query_scalar(tables).fetch_one(app.core.db.pool()).await.unwrap();
+    let everything = every_row(app).await;
     let ours = format!(
         "SELECT name || (row - 'last_used_at' - 'used_generation' - 'last_seen_at')::text FROM ({everything}) rows
          WHERE $1 IN (row->>'workspace_id', row->>'id')"
     );
     sqlx::query_scalar(AssertSqlSafe(ours)).bind(app.workspace()).fetch_all(app.core.db.pool()).await.unwrap()
+}
+
+/// A query for the `name` of each table with each `row` of it, as JSON.
+pub async fn every_row(app: &App) -> String {
+    let tables = "SELECT string_agg(format('SELECT %L AS name, to_jsonb(t) AS row FROM %I t', tablename, tablename), ' UNION ALL ')
+                  FROM pg_tables WHERE schemaname = 'public'";
+    sqlx::query_scalar(tables).fetch_one(app.core.db.pool()).await.unwrap()
 }
 
 fn parameter(segment: &str) -> Option<&str> {
