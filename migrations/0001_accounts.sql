@@ -52,6 +52,18 @@ CREATE TABLE password_resets (
 CREATE INDEX ON password_resets (user_id);
 CREATE INDEX ON password_resets (expires_at);
 
+-- Who a person is at a single sign-on provider.
+CREATE TABLE identities (
+    issuer text NOT NULL,
+    subject text NOT NULL,
+    user_id uuid NOT NULL REFERENCES users ON DELETE CASCADE,
+    -- Only for showing.
+    email text,
+    created_at timestamptz NOT NULL,
+    PRIMARY KEY (issuer, subject),
+    UNIQUE (user_id, issuer)
+);
+
 -- Guesses at a password or code, counted across nodes.
 CREATE TABLE attempts (
     key_hash bytea PRIMARY KEY,

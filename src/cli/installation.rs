@@ -111,6 +111,8 @@ pub struct Behaviour {
     #[arg(long, env = "BELAYER_RATE_LIMITS", global = true, default_value = "on", value_name = "on|off")]
     #[arg(action = ArgAction::Set, value_parser = switch)]
     rate_limits: bool,
+    #[command(flatten)]
+    sso: super::sso::SingleSignOn,
 }
 
 impl Behaviour {
@@ -146,6 +148,7 @@ impl Behaviour {
             mail,
             sign_up: self.sign_up,
             workspaces_per_person: self.workspaces_per_person,
+            sso: self.sso.provider()?,
             access_token_ttl: self.access_token_ttl,
             refresh_grace: self.refresh_grace,
             command_timeout: self.command_timeout,

@@ -8,6 +8,7 @@ pub mod node;
 mod own_runner;
 mod risk;
 mod serve;
+mod sso;
 
 use std::io::Write;
 use std::process::ExitCode;

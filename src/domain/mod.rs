@@ -62,6 +62,7 @@ pub struct Settings {
     pub mail: Option<Mailer>,
     pub sign_up: accounts::sign_up::SignUp,
     pub workspaces_per_person: u16,
+    pub sso: Option<accounts::sso::Provider>,
     pub access_token_ttl: Duration,
     pub refresh_grace: Duration,
     pub command_timeout: Duration,

@@ -25,6 +25,7 @@ rates! {
     registrations_by_address: 2_000 at once, 600 a minute;
     authorizations_by_address: 1_000 at once, 600 a minute;
     passwords_by_address: 200 at once, 120 a minute;
+    single_sign_ons_by_address: 200 at once, 120 a minute;
     fetches_by_user: 60 at once, 30 a minute;
     key_fetches_by_client: 30 at once, 6 a minute;
     grants_by_connection: 600 at once, 600 a minute;

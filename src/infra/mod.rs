@@ -3,6 +3,7 @@
 pub mod clock;
 pub mod db;
 pub mod embedded;
+pub mod issuer;
 pub mod jwt;
 pub mod mail;
 pub mod outbound;

@@ -19,6 +19,7 @@ mod redaction;
 mod reported_failures;
 mod retention;
 mod risk;
+mod sso;
 mod support;
 mod teams;
 mod usage;

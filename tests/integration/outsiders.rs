@@ -92,6 +92,11 @@ pub const ROUTES: &[(&str, Door, &str)] = &[
     ("POST /settings/members/{id}", Role("admin"), "id=$colleague&role=viewer&tags=shop&max_risk=low&max_response=once"),
     ("POST /settings/members/{id}/hand-over", Role("owner"), "id=$colleague"),
     ("POST /settings/members/{id}/remove", Role("admin"), "id=$colleague"),
+    ("POST /sso/start", Open(409), "next=/devices"),
+    ("GET /sso/callback", Open(403), "state=guess&code=guess&iss=&error=&error_description="),
+    ("GET /sso", SignedIn, "next=/devices"),
+    ("POST /sso/link", SignedIn, "password=guess&next=/devices"),
+    ("POST /sso/unlink", SignedIn, "password=guess&next=/devices"),
 
     ("GET /devices", Role("viewer"), "search=&tag=&online=true&cursor="),
     ("POST /devices/add", Role("admin"), ""),

@@ -12,7 +12,13 @@ use crate::domain::{Core, Result};
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Print a link at which someone chooses a new password
-    ResetPassword(Account),
+    ResetPassword {
+        #[command(flatten)]
+        account: Account,
+        /// Also for an account that has only single sign-on, such as one whose provider is gone
+        #[arg(long)]
+        replace_sso: bool,
+    },
     /// Turn off a lost second factor, and end the account's sign-ins
     ClearSecondFactor(Account),
     /// Change how a workspace's members must sign in
@@ -40,8 +46,8 @@ impl Account {
 impl Command {
     pub async fn run(self, core: &Core) -> anyhow::Result<()> {
         match self {
-            Self::ResetPassword(account) => {
-                let link = resets::issue(core, &account.find(core).await?).await?;
+            Self::ResetPassword { account, replace_sso } => {
+                let link = resets::issue(core, &account.find(core).await?, replace_sso).await?;
                 print(&json!({"url": link.url, "expiresAt": link.expires_at.format(&Rfc3339)?}))
             }
             Self::ClearSecondFactor(account) => {

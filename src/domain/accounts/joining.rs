@@ -121,13 +121,13 @@ pub async fn accept_as_newcomer(core: &Core, token: &Token, password: SecretStri
 }
 
 /// The invitation as it stands under its workspace's lock, where nobody else can spend or withdraw it.
-async fn hold(core: &Core, token: &Token) -> Result<(Tx, Offer)> {
+pub(super) async fn hold(core: &Core, token: &Token) -> Result<(Tx, Offer)> {
     let mut tx = access::begin_exclusive(core, offer(core, token).await?.workspace).await?;
     let offer = offer_on(core, tx.conn(), token).await?;
     Ok((tx, offer))
 }
 
-async fn join(core: &Core, mut tx: Tx, offer: Offer, user: &User) -> Result<()> {
+pub(super) async fn join(core: &Core, mut tx: Tx, offer: Offer, user: &User) -> Result<()> {
     plans::take_seat(core, &mut tx, offer.workspace, plans::Limit::Members).await?;
     // The inviter's caps pass on, or inviting oneself at a second address would shed them.
     let members::Member { max_risk, max_response, .. } =

@@ -16,6 +16,7 @@ mod sign_in_store;
 pub mod sign_ins;
 pub mod sign_up;
 pub mod signing_in;
+pub mod sso;
 mod tickets;
 mod totp;
 pub mod users;

@@ -42,7 +42,7 @@ async fn mail(core: &Core, email: &Email) -> Result<()> {
     let mut tx = core.db.begin().await?;
     let user = sqlx::query_scalar!("SELECT id FROM users WHERE email = $1 AND email_confirmed", email.as_str());
     let Some(user) = user.fetch_optional(tx.conn()).await? else { return Ok(()) };
-    let what_to_do = match insert(core, &mut tx, user).await? {
+    let what_to_do = match insert(core, &mut tx, user, false).await? {
         Some(Link { url, .. }) => format!("Choose a new one here. The link works once, within an hour:\n\n{url}"),
         None => format!("It has none: it uses single sign-on. Sign in here:\n\n{}/sign-in", core.settings.public_url),
     };
@@ -54,23 +54,27 @@ async fn mail(core: &Core, email: &Email) -> Result<()> {
 }
 
 /// For the operator alone, who passes it on.
-pub async fn issue(core: &Core, user: &User) -> Result<Link> {
+pub async fn issue(core: &Core, user: &User, replace_sso: bool) -> Result<Link> {
     let mut tx = core.db.begin().await?;
-    let link = insert(core, &mut tx, user.id).await?.ok_or_else(|| {
-        Error::Conflict(format!("{} has only single sign-on. Reset the password at their provider.", user.email))
+    let link = insert(core, &mut tx, user.id, replace_sso).await?.ok_or_else(|| {
+        Error::Conflict(format!(
+            "{} has only single sign-on. Reset the password at their provider, or pass --replace-sso.",
+            user.email
+        ))
     })?;
     tx.commit().await?;
     Ok(link)
 }
 
-/// `None` if the account has no password: giving it one would be a way around its provider.
-async fn insert(core: &Core, tx: &mut Tx, user: Uuid) -> Result<Option<Link>> {
+/// Unless told to `replace_sso`, `None` if the account has no password: giving it one would be a way around its provider.
+async fn insert(core: &Core, tx: &mut Tx, user: Uuid, replace_sso: bool) -> Result<Option<Link>> {
     let (token, expires_at) = (Token::generate("reset"), core.now() + LIFETIME);
     let inserted = sqlx::query!(
-        "INSERT INTO password_resets SELECT $1, id, $3 FROM users WHERE id = $2 AND password_hash IS NOT NULL",
+        "INSERT INTO password_resets SELECT $1, id, $3 FROM users WHERE id = $2 AND (password_hash IS NOT NULL OR $4)",
         token.hash(),
         user,
         expires_at,
+        replace_sso,
     );
     let url = format!("{}/reset-password?token={}", core.settings.public_url, token.expose());
     Ok((inserted.execute(tx.conn()).await?.rows_affected() == 1).then_some(Link { url, expires_at }))
@@ -85,7 +89,7 @@ async fn holder(core: &Core, db: impl PgExecutor<'_>, token: &Token) -> Result<U
     let found = sqlx::query_as!(
         User,
         "SELECT u.id, u.email FROM password_resets r JOIN users u ON u.id = r.user_id
-         WHERE r.hash = $1 AND r.expires_at > $2 AND u.password_hash IS NOT NULL",
+         WHERE r.hash = $1 AND r.expires_at > $2",
         token.hash(),
         core.now(),
     );
@@ -99,6 +103,8 @@ pub async fn complete(core: &Core, token: &Token, password: SecretString, addres
     let (mut tx, _) = credentials::begin_change(core, user.id).await?;
     holder(core, tx.conn(), token).await?;
     credentials::set_password(&mut tx, user.id, &hash).await?;
+    // Whoever knew the old password could have linked an identity of their own.
+    super::sso::identities::unlink_all(core, &mut tx, &user).await?;
     tx.commit().await?;
     // People reset after guessing, and must not then wait to use the new password.
     signing_in::forgive_guesses(core, &user.email, address).await?;

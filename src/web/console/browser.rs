@@ -43,6 +43,8 @@ pub struct Browser {
     pub user_agent: String,
     /// Whether this server would let it make an account uninvited.
     pub may_sign_up: bool,
+    /// The name of the single sign-on provider, if there is one.
+    pub sso_name: Option<String>,
     /// False for a form that was made before the present sign-in.
     pub(super) speaks_for_sign_in: bool,
     /// Set by a page that shows another workspace than the last, so that its links stay in that one.
@@ -133,6 +135,7 @@ pub(super) async fn guard(
         csrf,
         notice,
         user_agent,
+        sso_name: app.settings.sso.as_ref().map(|provider| provider.name.clone()),
         may_sign_up,
         speaks_for_sign_in,
         moved_to: moved_to.clone(),

@@ -12,6 +12,7 @@ use crate::domain::Error;
 use crate::domain::accounts::addresses::Holder;
 use crate::domain::accounts::joining::{self, Newcomer, Offer};
 use crate::domain::accounts::sign_ins::Proof;
+use crate::infra::secrets::Token;
 use crate::web::App;
 use crate::web::routes::Routes;
 
@@ -32,6 +33,12 @@ impl Form {
     fn link(&self) -> String {
         show::link(PATH, &[("token", &self.token)])
     }
+}
+
+/// The token, if `link` leads to an invitation.
+pub(super) fn token_in(link: &str) -> Option<Token> {
+    let form: Form = serde_html_form::from_str(link.strip_prefix(PATH)?.strip_prefix('?')?).ok()?;
+    Some(form.token.into())
 }
 
 #[derive(Template)]

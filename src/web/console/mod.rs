@@ -28,6 +28,7 @@ mod setup;
 mod show;
 mod sign_in;
 mod sign_up;
+mod sso;
 mod usage;
 mod visitors;
 mod workspace;
@@ -60,6 +61,7 @@ pub(super) fn pages() -> Routes {
         .merge(workspace::routes())
         .merge(members::routes())
         .merge(member::routes())
+        .merge(sso::routes())
         .merge(devices::routes())
         .merge(device::routes())
         .merge(permissions::routes())

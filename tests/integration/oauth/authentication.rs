@@ -3,8 +3,7 @@
 use axum::http::StatusCode;
 use belayer::infra::secrets::base64url;
 use futures_util::future::join_all;
-use jsonwebtoken::jwk::Jwk;
-use jsonwebtoken::{Algorithm, EncodingKey, Header};
+use jsonwebtoken::{Algorithm, EncodingKey};
 use uuid::Uuid;
 
 use super::*;
@@ -14,40 +13,7 @@ const ASSERTION_TYPE: (&str, &str) =
 const KEYS_HOST: &str = "keys.example";
 const KEYS_URL: &str = "https://keys.example/jwks.json";
 
-struct Key {
-    header: Header,
-    private: EncodingKey,
-}
-
 impl Key {
-    fn new() -> Self {
-        let pair = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
-        Self::of(Algorithm::ES256, EncodingKey::from_ec_der(&pair.serialize_der()))
-    }
-
-    fn rsa() -> Self {
-        /// What PKCS #8 puts before the PKCS #1 key that the signer takes.
-        const WRAPPING_BYTES: usize = 26;
-        let pair = rcgen::KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256).unwrap();
-        Self::of(Algorithm::RS256, EncodingKey::from_rsa_der(&pair.serialize_der()[WRAPPING_BYTES..]))
-    }
-
-    fn of(algorithm: Algorithm, private: EncodingKey) -> Self {
-        let mut header = Header::new(algorithm);
-        header.kid = Some(Uuid::new_v4().to_string());
-        Self { header, private }
-    }
-
-    fn published(&self) -> Value {
-        let mut key = Jwk::from_encoding_key(&self.private, self.header.alg).unwrap();
-        key.common.key_id.clone_from(&self.header.kid);
-        json!({"keys": [{"kty": "odd"}, key]})
-    }
-
-    fn sign(&self, claims: &Value) -> String {
-        jsonwebtoken::encode(&self.header, claims, &self.private).unwrap()
-    }
-
     async fn refresh(&self, assistant: &Assistant) -> Reply {
         refresh_with(assistant, &self.sign(&claims(assistant))).await
     }

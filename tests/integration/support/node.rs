@@ -27,6 +27,7 @@ impl Settings {
             mail: None,
             sign_up: domain::accounts::sign_up::SignUp::Invitation,
             workspaces_per_person: 3,
+            sso: None,
             // Longer than by default, so that moving the clock by a day does not disconnect every assistant.
             access_token_ttl: Duration::from_hours(48),
             refresh_grace: Duration::from_mins(5),
