@@ -11,7 +11,7 @@ use url::Url;
 use uuid::Uuid;
 
 use super::{Endpoint, Failure, Meter, Provider, Reply, fixed_request, send, within};
-use crate::domain::access::{Administer, Caller, Permit};
+use crate::domain::access::{Administer, Permit};
 use crate::domain::plans::Standing;
 use crate::domain::plans::usage::Spender;
 use crate::domain::{Core, Error, Result, audit, checked_text, optional_text};
@@ -49,7 +49,6 @@ pub async fn get(core: &Core, permit: &Permit<'_, Administer>) -> Result<Option<
 }
 
 pub async fn save(core: &Core, permit: &Permit<'_, Administer>, draft: &Draft) -> Result<()> {
-    check_sees_every_device(permit)?;
     let url = checked_url(core, &draft.url)?;
     let model = checked_text("model name", &draft.model, MAX_NAME_CHARS)?;
     let key = checked_key(&draft.key)?;
@@ -80,7 +79,6 @@ pub async fn save(core: &Core, permit: &Permit<'_, Administer>, draft: &Draft) -
 }
 
 pub async fn remove(core: &Core, permit: &Permit<'_, Administer>) -> Result<()> {
-    check_sees_every_device(permit)?;
     let mut tx = permit.begin_exclusive(core).await?;
     let removed = sqlx::query_scalar!("DELETE FROM own_models WHERE workspace_id = $1 RETURNING url", permit.workspace);
     if let Some(url) = removed.fetch_optional(tx.conn()).await? {
@@ -165,12 +163,5 @@ fn checked_key(typed: &str) -> Result<Option<&str>> {
             "The key has a space or a character that is not ASCII. Paste the key alone, without “Bearer”.".into(),
         )),
         key => Ok(key),
-    }
-}
-
-fn check_sees_every_device(caller: &Caller) -> Result<()> {
-    match caller.device_tags() {
-        Some(_) => Err(Error::Forbidden("You are limited to some devices, and the model hears from them all.".into())),
-        None => Ok(()),
     }
 }

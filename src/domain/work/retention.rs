@@ -31,9 +31,6 @@ pub async fn get(core: &Core, permit: &Permit<'_, Administer>) -> Result<Option<
 
 /// Blank `days` is for ever. A shorter time is saved only if it is `confirmed`.
 pub async fn set(core: &Core, permit: &Permit<'_, Administer>, days: &str, confirmed: bool) -> Result<Changed> {
-    if permit.device_tags().is_some() {
-        return Err(Error::Forbidden("You are limited to some devices, and retention reaches them all.".into()));
-    }
     let days = checked_days(days)?;
     let mut tx = permit.begin_exclusive(core).await?;
     let before = days_kept(tx.conn(), permit.workspace).await?;
