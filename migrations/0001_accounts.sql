@@ -103,6 +103,13 @@ CREATE TABLE workspaces (
 );
 CREATE INDEX ON workspaces (created_by);
 
+-- Deleted workspaces that still count against whoever created them.
+CREATE TABLE spent_workspaces (
+    created_by uuid NOT NULL REFERENCES users,
+    expires_at timestamptz NOT NULL
+);
+CREATE INDEX ON spent_workspaces (created_by);
+
 -- Stripe's. Events can come before the checkout that names the workspace.
 CREATE TABLE subscriptions (
     id text PRIMARY KEY,

@@ -51,6 +51,7 @@ pub struct Core {
     pub stopping: CancellationToken,
     /// Work that shutdown waits for.
     pub background: TaskTracker,
+    model_calls: model::queue::Queues,
     install_id: Uuid,
     password_hashers: Arc<Semaphore>,
 }
@@ -98,6 +99,7 @@ impl Core {
             settings,
             stopping: CancellationToken::new(),
             background: TaskTracker::new(),
+            model_calls: Default::default(),
             install_id: install.id,
             password_hashers: Arc::new(Semaphore::new(accounts::PARALLEL_HASHES)),
         }))

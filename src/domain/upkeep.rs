@@ -65,6 +65,7 @@ pub async fn sweep(core: &Core) -> Result<()> {
     delete_where!(core, "connections", "revoked_at < $1", now - IDLE_LIMIT);
     delete_where!(core, "rules", "expires_at < $1", now);
     delete_where!(core, "sign_ups", "expires_at < $1", now);
+    delete_where!(core, "spent_workspaces", "expires_at < $1", now);
     delete_where!(core, "clients", "expires_at < $1", now);
     delete_where!(core, "outbox", "queued_at < $1", yesterday);
     delete_where!(core, "subscriptions", "workspace_id IS NULL AND heard_at < $1", now - time::Duration::days(35));

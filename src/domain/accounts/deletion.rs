@@ -1,8 +1,10 @@
 //! Deleting a workspace with everything in it.
 
 use crate::domain::access::{Own, Permit};
-use crate::domain::{Core, Error, Result};
+use crate::domain::{Core, Error, Result, plans};
 use crate::infra::text;
+
+const STILL_COUNTS_FOR: time::Duration = time::Duration::days(31);
 
 /// `typed_name` is the owner's confirmation. The audit trail goes too, so only the server's log records this.
 pub async fn delete_workspace(core: &Core, permit: &Permit<'_, Own>, typed_name: &str) -> Result<()> {
@@ -11,6 +13,19 @@ pub async fn delete_workspace(core: &Core, permit: &Permit<'_, Own>, typed_name:
     }
     let workspace = permit.workspace;
     let mut tx = permit.begin_exclusive(core).await?;
+    if plans::overview::is_subscribed(core, tx.conn(), workspace).await? {
+        let cause = "This workspace has a subscription, which would go on being charged. Cancel it in Settings → Plan, and delete the workspace once it has ended.";
+        return Err(Error::Conflict(cause.into()));
+    }
+    // Or deleting and creating again would renew an allowance, or lift a suspension.
+    sqlx::query!(
+        "INSERT INTO spent_workspaces SELECT created_by, $2 FROM workspaces WHERE id = $1 AND created_by IS NOT NULL
+           AND (billing = 'suspended' OR EXISTS (SELECT FROM model_usage WHERE workspace_id = $1))",
+        workspace,
+        core.now() + STILL_COUNTS_FOR,
+    )
+    .execute(tx.conn())
+    .await?;
     sqlx::query!(
         "DELETE FROM idempotency_keys WHERE session_id IN (SELECT id FROM sessions WHERE workspace_id = $1)",
         workspace

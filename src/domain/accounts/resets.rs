@@ -11,6 +11,7 @@ use uuid::Uuid;
 use super::attempts::Attempts;
 use super::users::User;
 use super::{Email, credentials, passwords, signing_in};
+use crate::domain::connections::revocation;
 use crate::domain::{Core, Error, Result, notices};
 use crate::infra::db::Tx;
 use crate::infra::secrets::Token;
@@ -106,6 +107,8 @@ pub async fn complete(core: &Core, token: &Token, password: SecretString, addres
     // Whoever knew the old password could have linked an identity of their own.
     super::sso::identities::unlink_all(core, &mut tx, &user).await?;
     tx.commit().await?;
+    // Whoever knew the old password could have connected an assistant of their own.
+    revocation::revoke_everywhere(core, user.id, "Its member's password was reset.").await?;
     // People reset after guessing, and must not then wait to use the new password.
     signing_in::forgive_guesses(core, &user.email, address).await?;
     Ok(user)

@@ -66,7 +66,10 @@ pub async fn obstacle(core: &Core, user: &User) -> Result<Option<String>> {
 
 async fn obstacle_on(core: &Core, db: impl PgExecutor<'_>, user: &User) -> Result<Option<String>> {
     let person = sqlx::query!(
-        r#"SELECT email_confirmed, (SELECT count(*) FROM workspaces WHERE created_by = $1) AS "created!",
+        r#"SELECT email_confirmed, (SELECT count(*) FROM workspaces WHERE created_by = $1)
+                    + (SELECT count(*) FROM spent_workspaces WHERE created_by = $1) AS "created!",
+                  EXISTS (SELECT FROM memberships m JOIN workspaces w ON w.id = m.workspace_id
+                          WHERE m.user_id = $1 AND m.role = 'owner' AND w.billing = 'suspended') AS "is_suspended!",
                   EXISTS (SELECT FROM memberships WHERE user_id = $1 AND role = 'owner') AS "is_owner!",
                   NOT EXISTS (SELECT FROM workspaces) AS "none_left!"
            FROM users WHERE id = $1"#,
@@ -80,6 +83,8 @@ async fn obstacle_on(core: &Core, db: impl PgExecutor<'_>, user: &User) -> Resul
         "On this server only an owner of a workspace can create another.".into()
     } else if !person.email_confirmed {
         "Creating a workspace needs a confirmed email address.".into()
+    } else if person.is_suspended {
+        "You own a workspace that is suspended.".into()
     } else if person.created >= most.into() {
         format!("You have created as many workspaces as one person may, which is {most}.")
     } else {

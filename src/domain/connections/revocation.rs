@@ -83,6 +83,15 @@ pub(in crate::domain) async fn revoke_for_cause(
     revoke_as(core, &Actor::system(workspace), connection, why).await
 }
 
+/// All of one person's, in every workspace.
+pub(in crate::domain) async fn revoke_everywhere(core: &Core, user: Uuid, why: &str) -> Result<()> {
+    let live = sqlx::query!("SELECT workspace_id, id FROM connections WHERE user_id = $1 AND revoked_at IS NULL", user);
+    for connection in live.fetch_all(core.db.pool()).await? {
+        revoke_for_cause(core, connection.workspace_id, connection.id, why).await?;
+    }
+    Ok(())
+}
+
 async fn revoke_as(core: &Core, actor: &Actor, connection: Uuid, why: &str) -> Result<()> {
     let mut tx = access::begin_exclusive(core, actor.workspace).await?;
     revoke_in(core, &mut tx, actor, Which::One(connection), why).await?;

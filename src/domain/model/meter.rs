@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Failure;
+use super::queue::Place;
 use crate::domain::Core;
 use crate::domain::plans::usage::{self, Spender};
 use crate::wire::json_len;
@@ -18,6 +19,7 @@ pub(super) struct Meter {
     spender: Spender,
     bytes: usize,
     reported: Option<u32>,
+    place: Option<Place>,
 }
 
 #[derive(Deserialize)]
@@ -36,7 +38,13 @@ struct Usage {
 
 impl Meter {
     pub fn new(core: Arc<Core>, spender: Spender) -> Self {
-        Self { core, spender, bytes: 0, reported: None }
+        Self { core, spender, bytes: 0, reported: None, place: None }
+    }
+
+    /// The place is given up once the tokens are counted.
+    pub fn holding(mut self, place: Place) -> Self {
+        self.place = Some(place);
+        self
     }
 
     pub fn sent(&mut self, bytes: usize) {
@@ -74,8 +82,11 @@ impl Drop for Meter {
     fn drop(&mut self) {
         let tokens = self.reported.map_or(self.bytes.div_ceil(BYTES_PER_TOKEN) as i64, i64::from);
         if tokens > 0 {
-            let (core, spender) = (self.core.clone(), self.spender.clone());
-            self.core.background.spawn(async move { usage::count_tokens(&core, &spender, tokens).await });
+            let (core, spender, place) = (self.core.clone(), self.spender.clone(), self.place.take());
+            self.core.background.spawn(async move {
+                let _place = place;
+                usage::count_tokens(&core, &spender, tokens).await
+            });
         }
     }
 }

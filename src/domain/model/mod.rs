@@ -3,6 +3,7 @@
 mod meter;
 pub mod own;
 mod provider;
+pub(super) mod queue;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -93,11 +94,12 @@ pub async fn is_available(core: &Core, permit: &Permit<'_, Read>) -> Result<bool
 pub async fn complete(core: &Arc<Core>, device: &Authenticated, turn: Uuid, body: &[u8]) -> Result<Reply, Failure> {
     let provider = Provider::of(core, device.workspace).await?;
     let request = fixed_request(body, &provider.endpoint, core.settings.model_limits)?;
+    let place = within(core.settings.model_limits.patience, core.model_calls.join(device.id, turn)).await?;
     let admitted = admit(core, device, turn, provider.is_own).await;
     if let Err(Error::Forbidden(why)) = &admitted {
         super::work::refusals::note(core, device.workspace, turn, why).await?;
     }
-    let mut meter = Meter::new(core.clone(), admitted?);
+    let mut meter = Meter::new(core.clone(), admitted?).holding(place);
     meter.sent(body.len());
     send(core, &provider, &request, meter).await
 }

@@ -35,10 +35,17 @@ pub struct Offer<'a> {
     pub checkout: Url,
 }
 
+pub(in crate::domain) async fn is_subscribed(
+    core: &Core,
+    db: impl sqlx::PgExecutor<'_>,
+    workspace: uuid::Uuid,
+) -> Result<bool> {
+    Ok(Entitlement::of(&core.settings.plans, db, workspace).await?.is_some_and(Entitlement::is_subscribed))
+}
+
 pub async fn shop<'a>(core: &'a Core, permit: &Permit<'_, Own>) -> Result<Shop<'a>> {
     let plans = &core.settings.plans;
-    let entitlement = Entitlement::of(plans, core.db.pool(), permit.workspace).await?;
-    let is_subscribed = entitlement.is_some_and(Entitlement::is_subscribed);
+    let is_subscribed = is_subscribed(core, core.db.pool(), permit.workspace).await?;
     let offer = |(key, plan): (&'a str, &'a Plan)| {
         let mut checkout = plan.payment_link.as_ref().filter(|_| !is_subscribed)?.0.clone();
         let reference = stripe::reference(core, permit.workspace, permit.user?);

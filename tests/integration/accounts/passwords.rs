@@ -36,7 +36,7 @@ async fn changing_a_password_ends_every_other_sign_in_and_any_reset_link() {
 #[tokio::test]
 async fn a_mailed_link_resets_a_password_once_within_an_hour() {
     let (app, inbox) = App::with_mail().await;
-    let person = Person::anonymous(&app);
+    let (person, assistant) = (Person::anonymous(&app), app.owner().connect("operate", "high").await);
     forget(&person, " Owner@Example.com").await.is(303);
     let late = inbox.next_for(OWNER).await;
     app.core.clock.advance(Duration::HOUR);
@@ -56,6 +56,7 @@ async fn a_mailed_link_resets_a_password_once_within_an_hour() {
     let (first, second) = tokio::join!(person.submit(form.clone()), person.submit(form.clone()));
     assert_eq!((first.status.min(second.status), first.status.max(second.status)), (303, 404));
     assert!(!app.owner().is_signed_in().await && !person.is_signed_in().await);
+    assistant.attempt("whoami", json!({})).await.is(401);
     person.sign_in(OWNER, NEW).await.is(303);
 }
 

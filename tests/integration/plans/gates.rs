@@ -123,3 +123,17 @@ async fn a_turn_that_runs_out_of_tokens_says_so_and_only_prompts_wait_for_next_m
     sqlx::query(last_month).execute(app.core.db.pool()).await.unwrap();
     assert_has(assistant.finish(&assistant.prompt("pc", "Go on").await).await["text"].str(), "Hello again");
 }
+
+#[tokio::test]
+async fn a_device_cannot_outrun_the_allowance_with_parallel_calls() {
+    let (app, model) = App::with_model().await;
+    set_plan(&app, "--monthly-tokens 1").await;
+    model.will(std::iter::repeat_n(Step::Say("Hello"), 10));
+    let mut device = app.owner().enroll_by_hand("pc").await;
+    let mut link = device.connect().await;
+    app.owner().connect("operate", "none").await.prompt("pc", "Hello").await;
+    let path = format!("/device/turns/{}/v1/chat/completions", link.take_prompt().await);
+    let call = || app.post(&path).bearer_auth(&device.credential).json(&json!({"messages": []})).fetch();
+    let replies = join_all((0..10).map(|_| call())).await;
+    assert_eq!((replies.iter().filter(|reply| reply.status == 200).count(), model.requests().len()), (1, 1));
+}

@@ -92,6 +92,8 @@ async fn a_workspace_follows_its_subscription() {
         assert_eq!(standing(&app).await, expected, "after {state}");
     }
     assert_eq!(reference(app.owner()).await, None);
+    let deletion = app.owner().get("/settings/workspace").await.form("/delete").set("name", "Acme");
+    app.owner().submit(deletion).await.is(409).says("go on being charged");
     assert_includes(&app.audit("workspace.plan_changed").await[0], json!({"actor": "Stripe", "origin": "system"}));
 
     set_plan(&app, "--billing suspended").await;

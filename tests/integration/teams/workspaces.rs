@@ -73,3 +73,17 @@ async fn whoever_deletes_the_only_workspace_can_start_again() {
     let form = owner.get("/devices").await.is(403).form("/workspaces/new").set("name", "Afresh");
     owner.follow(owner.submit(form).await).await.is(200).says("Afresh");
 }
+
+#[tokio::test]
+async fn deleting_and_creating_again_escapes_no_suspension() {
+    let app = App::with(|settings| settings.domain.workspaces_per_person = 1).await;
+    let owner = app.owner();
+    let create = async || owner.post("/workspaces/new", &[("name", "Branch")]).await;
+    owner.follow(create().await).await.is(200);
+    let branch = app.admin("list-workspaces").lines().await[1]["workspaceId"].str().to_owned();
+    app.admin(&format!("set-plan --workspace {branch} --billing suspended")).succeeds().await;
+    create().await.is(403).says("suspended");
+    let deletion = owner.get(&format!("{PAGE}?workspace={branch}")).await.form("/delete");
+    owner.submit(deletion.set("name", "Branch")).await.is(303);
+    create().await.is(403).says("as many workspaces");
+}
