@@ -55,8 +55,10 @@ async fn only_its_owner_joins_an_identity_to_an_account() {
     laptop.get("/sso").await.says("For owner@example.com");
 
     let member = app.member("member").await;
-    let back = idp.vouch(&change(&member, "/sso/link", PASSWORD).await, theirs.clone());
+    let back = idp.vouch(&change(&member, "/sso/link", PASSWORD).await, identity("one", "member@example.com"));
     member.get(&back).await.is(409).says("linked to another account");
+    let back = idp.vouch(&change(&member, "/sso/link", PASSWORD).await, identity("four", "intruder@elsewhere.example"));
+    member.get(&back).await.is(403).says("knows as member@example.com");
     let back = idp.vouch(&change(&member, "/sso/link", PASSWORD).await, identity("three", "member@example.com"));
     member.sign_in("owner@example.com", PASSWORD).await.is(303);
     member.get(&back).await.is(403).says("no longer signed in");

@@ -140,10 +140,20 @@ impl Vouched {
         Ok(Self { subject: subject.into(), claims, access_token: tokens.access_token().clone(), metadata })
     }
 
-    /// Many providers give the address only at userinfo (OpenID Connect Core §5.4).
     pub async fn verified_email(&self, core: &Core, provider: &Provider) -> Result<Option<Email>> {
-        let (in_token, userinfo) = (verified_email(&self.claims), self.metadata.endpoint("userinfo_endpoint"));
-        let (None, Ok(userinfo)) = (&in_token, userinfo) else { return Ok(in_token) };
+        self.email(core, provider, false).await
+    }
+
+    /// Also from a provider that never says whether an address is verified, such as Microsoft Entra ID.
+    pub async fn undisputed_email(&self, core: &Core, provider: &Provider) -> Result<Option<Email>> {
+        self.email(core, provider, true).await
+    }
+
+    /// Many providers give the address only at userinfo (OpenID Connect Core §5.4).
+    async fn email(&self, core: &Core, provider: &Provider, silence_counts: bool) -> Result<Option<Email>> {
+        let silence_counts = silence_counts && self.claims["email_verified"].is_null();
+        let (in_token, userinfo) = (email_in(&self.claims, false), self.metadata.endpoint("userinfo_endpoint"));
+        let (None, Ok(userinfo)) = (&in_token, userinfo) else { return Ok(email_in(&self.claims, silence_counts)) };
         let claims = outbound::fetch_json(core.http.get(userinfo).bearer_auth(self.access_token.secret())).await;
         let claims =
             claims.map_err(|cause| provider.unavailable(format_args!("its userinfo cannot be read: {cause}")))?;
@@ -151,12 +161,13 @@ impl Vouched {
         if claims["sub"] != self.subject {
             return Err(provider.refusal("its userinfo is about someone else (sub)"));
         }
-        Ok(verified_email(&claims))
+        Ok(email_in(&claims, silence_counts))
     }
 }
 
-fn verified_email(claims: &Value) -> Option<Email> {
+fn email_in(claims: &Value, silence_counts: bool) -> Option<Email> {
     // Some providers send the flag as a string.
-    let verified = claims["email_verified"] == true || claims["email_verified"] == "true";
+    let flag = &claims["email_verified"];
+    let verified = *flag == true || *flag == "true" || (silence_counts && flag.is_null());
     Email::parse(claims["email"].as_str().filter(|_| verified)?).ok()
 }

@@ -79,7 +79,14 @@ pub(super) async fn link(core: &Core, provider: &Provider, user: &User, vouched:
     if holder(core, provider, vouched).await?.is_some_and(|holder| holder.id == user.id) {
         return Ok(());
     }
-    let email = vouched.verified_email(core, provider).await?;
+    // Or a stolen password and any account at the provider would pass for single sign-on.
+    let email = vouched.undisputed_email(core, provider).await?;
+    if email.as_ref().is_none_or(|email| email.as_str() != user.email) {
+        return Err(Error::Forbidden(format!(
+            "Only an identity that {} knows as {} can be linked to this account. Verify that address there.",
+            provider.name, user.email
+        )));
+    }
     let mut tx = core.db.begin().await?;
     insert(core, &mut tx, provider, user, vouched, email.as_ref()).await?;
     record(core, &mut tx, user, "member.identity_linked", provider.issuer.id(), &vouched.subject).await?;

@@ -25,9 +25,12 @@ pub async fn admit(core: &Core, provider: &Provider, vouched: &Vouched, invitati
         ))
     })?;
     let address = email.as_str();
-    if addresses::holder(core.db.pool(), address).await? != Holder::Nobody {
+    let holder = addresses::holder(core.db.pool(), address).await?;
+    if holder != Holder::Nobody {
+        let not_theirs = " If it is not yours, the operator can free the address with `belayer admin release-email`.";
         return Err(Error::Unauthenticated(format!(
-            "{address} already has an account, which is not linked to this {name} identity. Sign in with its password to link them."
+            "{address} already has an account, which is not linked to this {name} identity. Sign in with its password to link them.{}",
+            if holder == Holder::Unconfirmed { not_theirs } else { "" },
         )));
     }
 
