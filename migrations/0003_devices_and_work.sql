@@ -31,6 +31,8 @@ CREATE TABLE devices (
     state_directory text NOT NULL DEFAULT '',
     runs_as text NOT NULL DEFAULT '',
     runtime text NOT NULL DEFAULT 'native',
+    -- Why its agent cannot answer prompts, in the device's words.
+    problem text,
     runner_version text NOT NULL DEFAULT '',
     -- The node that holds the link; NULL while offline.
     link_node integer,

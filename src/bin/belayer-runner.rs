@@ -12,5 +12,5 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    runner::main(Arguments::parse().command)
+    runner::gate_main().unwrap_or_else(|| runner::main(Arguments::parse().command))
 }

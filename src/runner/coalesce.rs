@@ -15,15 +15,21 @@ pub struct Coalescer<'a> {
     report: Box<dyn Fn(String) -> Report + Send + Sync>,
     pending: String,
     next: Instant,
+    muted: bool,
 }
 
 impl<'a> Coalescer<'a> {
     pub fn new(turn: &'a Turn, report: impl Fn(String) -> Report + Send + Sync + 'static) -> Self {
-        Self { turn, report: Box::new(report), pending: String::new(), next: Instant::now() }
+        Self { turn, report: Box::new(report), pending: String::new(), next: Instant::now(), muted: false }
+    }
+
+    pub fn muted(mut self, muted: bool) -> Self {
+        self.muted = muted;
+        self
     }
 
     pub fn push(&mut self, text: &str) {
-        self.pending.push_str(text);
+        self.pending.push_str(if self.muted { "" } else { text });
         if !self.pending.is_empty() && Instant::now() >= self.next {
             self.flush();
         }

@@ -25,6 +25,7 @@ pub async fn gather(workdir: &Path, state_dir: &Path, runtime: RuntimeKind) -> F
         runs_as: platform::account_name(),
         last_user: platform::last_user().await,
         runtime: runtime.as_str().into(),
+        problem: None,
         runner_version: env!("CARGO_PKG_VERSION").into(),
     }
 }
@@ -33,9 +34,10 @@ pub async fn gather(workdir: &Path, state_dir: &Path, runtime: RuntimeKind) -> F
 pub async fn keep_fresh(facts: watch::Sender<Facts>) {
     loop {
         tokio::time::sleep(REFRESH_INTERVAL).await;
+        let last_user = platform::last_user().await;
         let known = facts.borrow().clone();
         // Sign-in records are rotated away, which does not change who was here last.
-        let last_user = platform::last_user().await.or_else(|| known.last_user.clone());
+        let last_user = last_user.or_else(|| known.last_user.clone());
         let fresh = Facts { hostname: platform::hostname(), last_user, ..known.clone() };
         if fresh != known {
             facts.send_replace(fresh);

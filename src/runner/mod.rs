@@ -23,7 +23,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 pub use enrollment::{enroll, enrolled_id};
-pub use runtimes::RuntimeKind;
+pub use runtimes::{RuntimeKind, gate_main};
 use tracing_subscriber::EnvFilter;
 
 /// The exit code when starting again will not help: the device must enroll again.
@@ -52,8 +52,11 @@ pub enum Command {
 #[derive(clap::Args)]
 pub struct RunOptions {
     /// The agent that answers prompts
-    #[arg(long, value_enum, default_value = "native")]
+    #[arg(long, value_enum, ignore_case = true, default_value = "native")]
     runtime: RuntimeKind,
+    /// The OpenCode program, for that runtime
+    #[arg(long, env = "BELAYER_OPENCODE_BIN", default_value = "opencode", value_name = "FILE")]
+    opencode_bin: String,
     #[command(flatten)]
     state: StateOption,
     /// Where commands start [default: the home directory]

@@ -51,6 +51,11 @@ impl Server {
     }
 }
 
+/// For other programs on this computer.
+pub fn loopback_client() -> reqwest::Result<reqwest::Client> {
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).redirect(reqwest::redirect::Policy::none()).build()
+}
+
 fn parse_address(address: &str) -> anyhow::Result<Url> {
     let address = address.trim();
     let Some(mut url) = Url::parse(address).ok().filter(|url| matches!(url.scheme(), "http" | "https")) else {

@@ -31,7 +31,7 @@ pub async fn run(options: RunOptions) -> anyhow::Result<()> {
     let state = StateDir::lock(&path).await?;
     let identity = enrolled()?;
 
-    let workdir = options.workdir.unwrap_or_else(facts::default_workdir);
+    let workdir = options.workdir.clone().unwrap_or_else(facts::default_workdir);
     let workdir = std::fs::canonicalize(&workdir)
         .ok()
         .filter(|resolved| resolved.is_dir() && resolved.to_str().is_some())
@@ -41,8 +41,8 @@ pub async fn run(options: RunOptions) -> anyhow::Result<()> {
     let journal = Journal::open(&state.journal())?;
     let turns = Turns::new(journal.clone());
     let (fresh_facts, facts) = watch::channel(facts::gather(&workdir, &state.path, options.runtime).await);
-    tokio::spawn(facts::keep_fresh(fresh_facts));
-    let runtime = Runtime::start(options.runtime, server.clone(), &state, facts.clone())?;
+    tokio::spawn(facts::keep_fresh(fresh_facts.clone()));
+    let runtime = Runtime::start(&options, server.clone(), &state, fresh_facts)?;
     let (connected, mut link_state) = watch::channel(false);
     let state_dir = state.path.clone();
     let link =

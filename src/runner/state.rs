@@ -74,6 +74,10 @@ impl StateDir {
         self.path.join("conversations")
     }
 
+    pub fn opencode_home(&self) -> PathBuf {
+        self.path.join("opencode")
+    }
+
     pub fn check_writable(&self) -> anyhow::Result<()> {
         let probe = self.path.join("write-check");
         write_atomically(&probe, &[0; 4096])

@@ -130,6 +130,15 @@ impl Turn {
         self.turns.journal.append(self.id, report);
     }
 
+    pub fn notice(&self, text: &str) {
+        self.report(Report::Notice { text: text.into() });
+    }
+
+    /// Stops whatever the turn is doing or waiting for, as a cancellation would.
+    pub fn abandon(&self) {
+        self.stop.cancel();
+    }
+
     pub fn is_stopped(&self) -> bool {
         self.stop.is_cancelled()
     }

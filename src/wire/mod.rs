@@ -84,6 +84,9 @@ pub struct Facts {
     pub last_user: Option<String>,
     /// `native` or `opencode`.
     pub runtime: String,
+    /// Why the agent cannot answer prompts just now.
+    #[serde(default)]
+    pub problem: Option<String>,
     pub runner_version: String,
 }
 

@@ -55,7 +55,7 @@ async fn store_facts(tx: &mut Tx, device: Uuid, facts: &Facts) -> Result<()> {
     sqlx::query!(
         "UPDATE devices SET hostname = $2, hostname_key = $3, last_user = coalesce($4, last_user),
                 last_user_key = coalesce($5, last_user_key), os = $6, shell = $7, directory = $8, state_directory = $9,
-                runs_as = $10, runtime = $11, runner_version = $12
+                runs_as = $10, runtime = $11, runner_version = $12, problem = $13
          WHERE id = $1",
         device,
         hostname,
@@ -69,6 +69,7 @@ async fn store_facts(tx: &mut Tx, device: Uuid, facts: &Facts) -> Result<()> {
         label(&facts.runs_as),
         label(&facts.runtime),
         label(&facts.runner_version),
+        optional(&facts.problem, 500),
     )
     .execute(tx.conn())
     .await?;

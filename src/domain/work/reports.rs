@@ -203,7 +203,7 @@ async fn finish(
         ActionResult::Failed { message } => (Outcome::Failed, Some(from_device(&message))),
         ActionResult::TimedOut => (Outcome::TimedOut, Some("The command timed out and was stopped.".into())),
         ActionResult::Stopped if turn.open => {
-            (Outcome::Unknown, Some("The runner shut down and stopped the command part-way.".into()))
+            (Outcome::Unknown, Some("The device stopped the command part-way.".into()))
         }
         ActionResult::Stopped => (Outcome::Cancelled, None),
     };

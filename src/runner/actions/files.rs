@@ -25,17 +25,26 @@ pub fn prepare_read(facts: &Facts, path: &str) -> anyhow::Result<Prepared> {
 pub fn prepare_write(facts: &Facts, path: &str, content: String) -> anyhow::Result<Prepared> {
     let unresolved = Input::WriteFile { path: path.into(), content: content.clone(), diff: String::new() };
     unresolved.check().map_err(|why| anyhow!(why))?;
+    prepare_edit(facts, path, |_| Ok(content))
+}
+
+/// A write of what `edit` makes of the file's present text.
+pub fn prepare_edit(
+    facts: &Facts,
+    path: &str,
+    edit: impl FnOnce(&str) -> anyhow::Result<String>,
+) -> anyhow::Result<Prepared> {
     let path = locate(facts, path)?;
     // The diff would carry the device's credential to whoever can see the request.
     ensure!(!Path::new(&path).starts_with(&facts.state_directory), "The runner's own files cannot be written");
-    let file = unless_missing(open(&path, false)).with_context(|| format!("Cannot open {path}"))?;
-    let before = file.as_ref().map(read_capped).transpose().with_context(|| format!("Cannot read {path}"))?;
+    let before = content_of(&path)?;
     let old = String::from_utf8_lossy(before.as_deref().unwrap_or_default());
     ensure!(
         before.as_ref().is_none_or(|before| before.len() <= MAX_READ_BYTES),
         "The file is too large to review: the limit is {} KiB",
         MAX_READ_BYTES >> 10
     );
+    let content = edit(&old)?;
     redaction::check_write(&old, &content)?;
     let diff = redaction::diff(if before.is_some() { &path } else { "/dev/null" }, &old, &path, &content);
     Ok(Prepared { action: action_here(facts, Input::WriteFile { path, content, diff }), before })
@@ -71,6 +80,25 @@ pub fn write(path: &str, content: &str, before: Option<&[u8]>) -> anyhow::Result
     Ok(format!("Wrote {} bytes to {path}\n", content.len()).into())
 }
 
+/// That the path still leads to the same place, and that a file to be written is as it was.
+pub fn check_as_requested(Prepared { action, before }: &Prepared) -> anyhow::Result<()> {
+    let path = action.input.subject();
+    check_unmoved(path)?;
+    let unchanged = action.input.diff().is_none() || content_of(path)? == *before;
+    ensure!(unchanged, "{path} has changed since the write was requested, so it was left alone");
+    Ok(())
+}
+
+pub fn check_written(Prepared { action, .. }: &Prepared) -> anyhow::Result<()> {
+    let Input::WriteFile { path, content, .. } = &action.input else { return Ok(()) };
+    ensure!(content_of(path)?.as_deref() == Some(content.as_bytes()), "{path} does not hold exactly what was approved");
+    Ok(())
+}
+
+fn content_of(path: &str) -> anyhow::Result<Option<Vec<u8>>> {
+    unless_missing(open(path, false).and_then(|file| read_capped(&file))).with_context(|| format!("Cannot read {path}"))
+}
+
 fn create(path: &Path) -> io::Result<File> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     File::create_new(path)
@@ -104,7 +132,7 @@ fn read_capped(file: &File) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn locate(facts: &Facts, path: &str) -> anyhow::Result<String> {
+pub fn locate(facts: &Facts, path: &str) -> anyhow::Result<String> {
     let in_home = Path::new(path).strip_prefix("~").ok().and_then(|rest| Some(dirs::home_dir()?.join(rest)));
     let resolved = resolve(&in_home.unwrap_or_else(|| Path::new(&facts.directory).join(path)));
     let resolved = resolved.and_then(|resolved| resolved.into_os_string().into_string().ok());

@@ -1,6 +1,9 @@
 //! The agents that can answer a prompt. Each asks through a [`Turn`] and acts through `actions`.
 
+mod asking;
+mod model;
 mod native;
+mod opencode;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,6 +11,8 @@ use std::time::Duration;
 use tokio::sync::watch;
 use uuid::Uuid;
 
+pub use self::opencode::gate_main;
+use super::RunOptions;
 use super::server::Server;
 use super::state::StateDir;
 use super::turns::{Stopped, Turn};
@@ -17,12 +22,15 @@ use crate::wire::{Action, Facts, Report};
 pub enum RuntimeKind {
     /// The built-in agent
     Native,
+    /// OpenCode 2, started and supervised by the runner
+    Opencode,
 }
 
 impl RuntimeKind {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Native => "native",
+            Self::Opencode => "opencode",
         }
     }
 }
@@ -57,24 +65,29 @@ impl From<Stopped> for Unfinished {
 #[derive(Clone)]
 pub enum Runtime {
     Native(Arc<native::Agent>),
+    Opencode(Arc<opencode::Agent>),
 }
 
 impl Runtime {
     pub fn start(
-        kind: RuntimeKind,
+        options: &RunOptions,
         server: Server,
         state: &StateDir,
-        facts: watch::Receiver<Facts>,
+        facts: watch::Sender<Facts>,
     ) -> anyhow::Result<Self> {
-        match kind {
-            RuntimeKind::Native => Ok(Self::Native(Arc::new(native::Agent::start(server, state, facts)?))),
-        }
+        Ok(match options.runtime {
+            RuntimeKind::Native => Self::Native(Arc::new(native::Agent::start(server, state, facts.subscribe())?)),
+            RuntimeKind::Opencode => {
+                Self::Opencode(opencode::Agent::start(&options.opencode_bin, server, state, facts)?)
+            }
+        })
     }
 
     pub async fn prompt(self, turn: Turn, prompt: Prompt) {
         turn.report(Report::Started);
         let result = match self {
             Self::Native(agent) => agent.prompt(&turn, prompt).await,
+            Self::Opencode(agent) => agent.prompt(&turn, prompt).await,
         };
         let failure = match result {
             Ok(()) => None,
@@ -88,6 +101,7 @@ impl Runtime {
     pub async fn run(self, turn: Turn, run: Run) {
         match self {
             Self::Native(agent) => agent.run(&turn, run).await,
+            Self::Opencode(agent) => agent.run(&turn, run).await,
         }
     }
 }

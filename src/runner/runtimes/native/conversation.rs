@@ -4,9 +4,9 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use uuid::Uuid;
 
 use crate::runner::actions::gap_marker;
+use crate::runner::runtimes::model::{Call, Step};
 use crate::wire::json_len;
 
 /// What is left of a result once room is short.
@@ -21,28 +21,6 @@ pub struct Conversation {
 struct Exchange {
     prompt: String,
     steps: Vec<Step>,
-}
-
-/// One reply of the model.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Step {
-    pub text: String,
-    pub calls: Vec<Call>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Call {
-    pub id: String,
-    pub name: String,
-    pub arguments: String,
-    pub result: Option<String>,
-}
-
-impl Call {
-    pub fn new(name: &str, arguments: String) -> Self {
-        let id = format!("call_{}", Uuid::new_v4().simple());
-        Self { id, name: name.into(), arguments, result: None }
-    }
 }
 
 impl Conversation {

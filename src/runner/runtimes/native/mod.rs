@@ -1,25 +1,22 @@
 //! The built-in agent: a tool-calling loop over the server's model proxy.
 
 mod conversation;
-mod model;
-mod reply;
 mod store;
 mod tools;
 
-use conversation::{Call, Step, shorten};
+pub(super) use conversation::shorten;
 use serde_json::{Value, json};
 use store::{Session, Store};
 use tokio::sync::watch;
 
-use super::{Prompt, Run, Unfinished};
+use super::model::{self, BYTES_PER_TOKEN, Call, Step};
+use super::{Prompt, Run, Unfinished, asking};
 use crate::runner::actions;
 use crate::runner::server::Server;
 use crate::runner::state::StateDir;
 use crate::runner::turns::Turn;
-use crate::wire::{Facts, MAX_MODEL_REQUEST_BYTES, Report, json_len};
+use crate::wire::{Facts, MAX_MODEL_REQUEST_BYTES, json_len};
 
-/// Prose runs nearer four, logs and code nearer three. A wrong guess is corrected by the model's refusal.
-const BYTES_PER_TOKEN: usize = 3;
 const MAX_SHRINKS: u32 = 5;
 const MAX_RESULT_BYTES: usize = 64 << 10;
 const MAX_RUN_RESULT_BYTES: usize = 8 << 10;
@@ -40,7 +37,7 @@ impl Agent {
     pub async fn prompt(&self, turn: &Turn, prompt: Prompt) -> Result<(), Unfinished> {
         let mut session = turn.unless_stopped(self.store.session(prompt.session)).await?;
         if session.was_damaged {
-            notice(turn, "The agent's memory of this session could not be read, so it starts afresh.");
+            turn.notice("The agent's memory of this session could not be read, so it starts afresh.");
         }
         session.conversation.begin(prompt.text.clone());
         let result = self.converse(turn, &prompt, &mut session).await;
@@ -56,7 +53,7 @@ impl Agent {
             actions::perform(turn, run.approval, run.action.into(), run.timeout)
         );
         let Ok(outcome) = outcome else { return };
-        let result = Some(shorten(&tools::describe(&outcome), MAX_RUN_RESULT_BYTES));
+        let result = Some(shorten(&asking::describe(&outcome), MAX_RUN_RESULT_BYTES));
         session.conversation.begin("(The operator chose the next command and ran it directly.)".into());
         session.conversation.push(Step { text: String::new(), calls: vec![Call { result, ..call }] });
         session.conversation.fit(MAX_STORED_BYTES);
@@ -102,13 +99,13 @@ impl Agent {
         for _ in 0..=MAX_SHRINKS {
             let Some(dropped) = conversation.fit(*budget) else { break };
             if dropped {
-                notice(turn, "The oldest part of this session no longer fits the model's context and was left out.");
+                turn.notice("The oldest part of this session no longer fits the model's context and was left out.");
             }
             let mut request = frame.clone();
             if let Some(messages) = request["messages"].as_array_mut() {
                 messages.extend(conversation.messages());
             }
-            match turn.unless_stopped(model::complete(&self.server, turn, request.to_string().into())).await? {
+            match turn.unless_stopped(model::complete(&self.server, turn, request.to_string().into(), true)).await? {
                 Ok(step) => return Ok(step),
                 Err(model::Refusal::TooLong) => *budget = conversation.size() * 2 / 3,
                 Err(model::Refusal::Failed(reason)) => return Err(Unfinished::Failed(reason)),
@@ -117,10 +114,6 @@ impl Agent {
         conversation.withdraw_unanswered();
         Err(Unfinished::Failed("This does not fit the model's context. Send a shorter prompt.".into()))
     }
-}
-
-fn notice(turn: &Turn, text: &str) {
-    turn.report(Report::Notice { text: text.into() });
 }
 
 fn instructions(facts: &Facts) -> String {

@@ -6,15 +6,13 @@ use anyhow::{Context, anyhow, bail};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use uuid::Uuid;
 
-use super::conversation::Call;
-use crate::runner::actions::{self, Outcome, Prepared};
+use crate::runner::actions::{self, Prepared};
 use crate::runner::blocking;
+use crate::runner::runtimes::asking;
+use crate::runner::runtimes::model::Call;
 use crate::runner::turns::{Stopped, Turn};
-use crate::wire::{ActionResult, Facts, Input, Question, check_questions};
-
-const MAX_REASON_BYTES: usize = 500;
+use crate::wire::{Facts, Input, Question, check_questions};
 
 pub fn definitions() -> Value {
     let tool = |name: &str, description: &str, properties: Value, required: &[&str]| {
@@ -88,15 +86,7 @@ pub async fn call(turn: &Turn, facts: &Facts, call: &Call, timeout: Duration) ->
     match turn.unless_stopped(blocking(move || interpret(&facts, &call))).await? {
         Err(error) => Ok(format!("Error: {error:#}")),
         Ok(Intent::Ask(questions)) => Ok(format!("The operator answered: {}", json!(turn.ask(questions).await?))),
-        Ok(Intent::Act(prepared, reason)) => {
-            let approval = Uuid::now_v7();
-            let decision = turn.request(approval, prepared.action.clone(), reason).await?;
-            if decision.approved {
-                return Ok(describe(&actions::perform(turn, approval, prepared, timeout).await?));
-            }
-            let message = decision.message.map(|message| format!(" The reason given: {message}"));
-            Ok(format!("This was denied, so nothing was done.{}", message.unwrap_or_default()))
-        }
+        Ok(Intent::Act(prepared, reason)) => asking::ask_and_perform(turn, prepared, reason.as_deref(), timeout).await,
     }
 }
 
@@ -118,9 +108,7 @@ fn interpret(facts: &Facts, call: &Call) -> anyhow::Result<Intent> {
         }
         other => bail!("There is no tool {other:?}. Use shell, read_file, write_file or ask_operator"),
     };
-    prepared.action.input.check().map_err(|why| anyhow!(why))?;
-    let reason = reason.map(|reason| reason[..reason.floor_char_boundary(MAX_REASON_BYTES)].replace('\0', ""));
-    Ok(Intent::Act(prepared, reason.filter(|reason| !reason.trim().is_empty())))
+    Ok(Intent::Act(prepared, reason))
 }
 
 fn parse<T: DeserializeOwned>(call: &Call) -> anyhow::Result<T> {
@@ -151,19 +139,6 @@ pub fn arguments_of(input: &Input) -> String {
     .to_string()
 }
 
-pub fn describe(Outcome { result, output }: &Outcome) -> String {
-    let ending = match result {
-        ActionResult::Done if output.is_empty() => "The file is empty.".into(),
-        ActionResult::Done => return output.clone(),
-        ActionResult::Exited { code } => format!("Exit code {code}."),
-        ActionResult::Failed { message } => format!("Error: {message}"),
-        ActionResult::TimedOut => "It ran out of time and was killed.".into(),
-        ActionResult::Stopped => "It was stopped before it finished.".into(),
-    };
-    let separator = if output.is_empty() || output.ends_with('\n') { "" } else { "\n" };
-    format!("{output}{separator}[{ending}]")
-}
-
 #[cfg(test)]
 mod tests {
     use std::path::Path;
@@ -178,7 +153,7 @@ mod tests {
         for (name, arguments, cause) in [
             ("shell", r#"{"command":"ls"#, "do not fit shell"),
             ("shell", "{}", "missing field `command`"),
-            ("shell", r#"{"command":"a\u0000"}"#, "NUL"),
+            ("read_file", r#"{"path":"a\u0000"}"#, "NUL"),
             ("read_file", r#"{"path":" "}"#, "path is empty"),
             ("ask_operator", r#"{"questions":[]}"#, "between 1 and"),
             ("browse", "{}", "no tool"),

@@ -1,5 +1,8 @@
 //! One call to the model through the server, tried again while that may help.
 
+mod reply;
+mod step;
+
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -9,14 +12,15 @@ use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, Response, StatusCode};
 use tokio::time::{Instant, sleep};
 
-use super::conversation::Step;
-use super::notice;
-use super::reply::{ModelError, Reply};
+use self::reply::{ModelError, Reply};
+pub use self::step::{Call, Step};
 use crate::runner::coalesce::Coalescer;
 use crate::runner::server::{Server, read_body, read_problem, root_cause};
 use crate::runner::turns::Turn;
 use crate::wire::{CONTEXT_TOO_LONG, MAX_MODEL_REQUEST_BYTES, Report, model_base_path};
 
+/// Prose runs nearer four, logs and code nearer three. A wrong guess is corrected by the model's refusal.
+pub const BYTES_PER_TOKEN: usize = 3;
 const RETRY_PAUSES_MS: [u64; 4] = [250, 750, 1500, 3000];
 const RETRY_WINDOW: Duration = Duration::from_secs(10);
 /// Long enough for the server to restart.
@@ -52,13 +56,13 @@ impl From<ModelError> for Failure {
     }
 }
 
-/// Streams the reply's text into the transcript as it comes.
-pub async fn complete(server: &Server, turn: &Turn, request: Bytes) -> Result<Step, Refusal> {
+/// If `aloud`, the reply's text streams into the transcript as it comes.
+pub async fn complete(server: &Server, turn: &Turn, request: Bytes, aloud: bool) -> Result<Step, Refusal> {
     let mut pauses = RETRY_PAUSES_MS.into_iter().map(Duration::from_millis);
     let (mut failing_since, mut outage_since) = (None, None);
     loop {
         let mut reply = Reply::default();
-        let (reason, pause) = match attempt(server, turn, request.clone(), &mut reply).await {
+        let (reason, pause) = match attempt(server, turn, request.clone(), aloud, &mut reply).await {
             Ok(()) => return Ok(accept(turn, reply)),
             Err(Failure::Final(refusal)) => return Err(refusal),
             Err(Failure::Passing(reason)) => {
@@ -72,7 +76,7 @@ pub async fn complete(server: &Server, turn: &Turn, request: Bytes) -> Result<St
         };
         let Some(pause) = pause else { return Err(Refusal::Failed(reason)) };
         if !reply.text.is_empty() {
-            notice(turn, "The model's reply was cut short. Asking again.");
+            turn.notice("The model's reply was cut short. Asking again.");
         }
         sleep(pause).await;
     }
@@ -86,15 +90,15 @@ fn accept(turn: &Turn, mut reply: Reply) -> Step {
     let reason = reply.finish_reason.take();
     let step = reply.into_step();
     match reason.as_deref() {
-        Some("length") => notice(turn, "The model's reply reached its length limit."),
-        Some("content_filter") => notice(turn, "The model's provider withheld some of the reply."),
-        _ if step == Step::default() => notice(turn, "The model's reply was empty."),
+        Some("length") => turn.notice("The model's reply reached its length limit."),
+        Some("content_filter") => turn.notice("The model's provider withheld some of the reply."),
+        _ if step == Step::default() => turn.notice("The model's reply was empty."),
         _ => {}
     }
     step
 }
 
-async fn attempt(server: &Server, turn: &Turn, body: Bytes, reply: &mut Reply) -> Result<(), Failure> {
+async fn attempt(server: &Server, turn: &Turn, body: Bytes, aloud: bool, reply: &mut Reply) -> Result<(), Failure> {
     let path = format!("{}/chat/completions", model_base_path(turn.id));
     let request = server.request(Method::POST, &path).header(CONTENT_TYPE, "application/json").body(body);
     let response = request.send().await.map_err(|error| match error {
@@ -105,7 +109,7 @@ async fn attempt(server: &Server, turn: &Turn, body: Bytes, reply: &mut Reply) -
     if !response.status().is_success() {
         return Err(refusal(response).await);
     }
-    let mut text = Coalescer::new(turn, |text| Report::Text { text });
+    let mut text = Coalescer::new(turn, |text| Report::Text { text }).muted(!aloud);
     let content_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
     if content_type.is_some_and(|value| value.to_ascii_lowercase().starts_with("text/event-stream")) {
         return read_stream(response, reply, &mut text).await;

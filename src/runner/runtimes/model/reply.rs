@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::conversation::{Call, Step};
+use super::{Call, Step};
 
 const MAX_CALLS: usize = 64;
 
