@@ -13,6 +13,9 @@ export const useTool = (name, args) => ({
   tool_calls: [{ id: `call_${randomUUID()}`, type: "function", function: { name, arguments: JSON.stringify(args) } }],
 });
 
+/** Several `useTool`s in one reply. */
+export const together = (...uses) => ({ content: null, tool_calls: uses.flatMap((use) => use.tool_calls) });
+
 export const fail = (status, message) => ({ status, error: { message } });
 
 /**

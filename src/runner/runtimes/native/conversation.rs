@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::runner::actions::gap_marker;
-use crate::runner::runtimes::model::{Call, Step};
+use crate::runner::runtimes::model::Step;
 use crate::wire::json_len;
 
 /// What is left of a result once room is short.
@@ -176,6 +176,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::runner::runtimes::model::Call;
 
     fn conversations() -> impl Strategy<Value = Conversation> {
         let text = || (".{0,8}", 0..100usize).prop_map(|(text, times)| text.repeat(times));
