@@ -66,7 +66,7 @@ for (const [runtime, { read, write, edit, ask }] of Object.entries(DIALECTS)) {
 
     async function prompt(replies, target = { device: runner.machineId }) {
       model.script(...replies);
-      return assistant.follow(await assistant.call("send_prompt", { text: "Do it", ...target }));
+      return assistant.follow(await assistant.call("send_prompt", { text: `Task ${model.requests.length}`, ...target }));
     }
 
     /** Answers each approval as `choose` says until the turn ends, and gives the whole turn with those approvals. */

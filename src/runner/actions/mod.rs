@@ -71,6 +71,7 @@ pub async fn delegate(
     go: impl Future<Output = anyhow::Result<String>>,
 ) -> Result<ActionResult, Stopped> {
     turn.claim(approval).await?;
+    tracing::info!(%approval, tool = prepared.action.input.tool(), "Letting the agent act on an approval");
     let (before, after) = (prepared.clone(), prepared);
     let done = async {
         anyhow::ensure!(!turn.is_stopped(), "The turn was cancelled first");
