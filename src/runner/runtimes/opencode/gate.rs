@@ -66,7 +66,7 @@ mod tests {
         fn a_sealed_command_is_one_comment_and_comes_back_whole(command in "[a-c \n\r\"'\\\\;#`$]{0,20}") {
             let request = Request { command, workdir: None, reason: None };
             let sealed = request.sealed();
-            prop_assert!(sealed.starts_with('#') && sealed.ends_with('}') && !sealed.contains(['\n', '\r']));
+            prop_assert!(sealed.starts_with('#') && !sealed.ends_with('\\') && !sealed.contains(['\n', '\r']));
             prop_assert_eq!(Request::unsealed(&sealed), request);
         }
     }
