@@ -27,7 +27,7 @@ const DIALECTS = {
     ask: (text, options) => useTool("ask_operator", { questions: [{ id: "which", text, options }] }),
   },
   opencode: {
-    read: (path) => useTool("read", { path }),
+    read: (path) => useTool("read", { path, offset: 3 }),
     write: (path, content) => useTool("write", { path, content }),
     edit: (path, oldString, newString) => useTool("edit", { path, oldString, newString }),
     ask: (question, labels) =>
@@ -156,7 +156,7 @@ for (const [runtime, { read, write, edit, ask }] of Object.entries(DIALECTS)) {
       const done = await prompt([useTool("opencode_worktree_remove", { directory: runner.home, force: true }), fail(401, "No")]);
       assert.equal(done.outcome, "failed");
       assert.match(done.text, /refused the request with HTTP 401/);
-      assert.match(model.requests.at(-1).messages.at(-1).content, /no tool|unavailable/i);
+      assert.match(model.requests.at(-1).messages.at(-1).content, /no tool/);
       assert.ok(model.requests.at(-1).tools.length <= 5);
     });
 
@@ -180,6 +180,13 @@ for (const [runtime, { read, write, edit, ask }] of Object.entries(DIALECTS)) {
     });
 
     if (runtime === "opencode") {
+      await step("a guess at a file's text tells the model nothing without an approval", async () => {
+        const done = await finish(await prompt([edit("notes.txt", "a wrong guess", "x"), ask("", []), say("No luck.")]), () => "deny");
+        assert.deepEqual([done.approvals.map(({ tool }) => tool), done.outcome], [["read_file"], "completed"]);
+        assert.doesNotMatch(heard(), /not in the file/);
+        assert.match(heard(), /needs its own id and some text/);
+      });
+
       await step("OpenCode holds no credential, and its crash closes what was open", async () => {
         const [waiting, running] = [await prompt([shell("touch lost")]), await longCommand("crashed")];
         const { pid, env } = openCodeOf(runner);

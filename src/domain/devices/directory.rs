@@ -167,7 +167,8 @@ pub async fn profile(core: &Core, permit: &Permit<'_, Read>, id: Uuid) -> Result
     let missing = || Error::NotFound("There is no such device in this workspace. It may have been removed.".into());
     let device = devices_where!(permit, core.now(), "id = $4", id);
     let device = device.fetch_optional(core.db.pool()).await?.ok_or_else(missing)?;
-    let more = sqlx::query!("SELECT locked, directory, runner_version, problem, created_at FROM devices WHERE id = $1", id);
+    let more =
+        sqlx::query!("SELECT locked, directory, runner_version, problem, created_at FROM devices WHERE id = $1", id);
     let more = more.fetch_one(core.db.pool()).await?;
     Ok(Profile {
         device,

@@ -80,21 +80,6 @@ pub fn write(path: &str, content: &str, before: Option<&[u8]>) -> anyhow::Result
     Ok(format!("Wrote {} bytes to {path}\n", content.len()).into())
 }
 
-/// That the path still leads to the same place, and that a file to be written is as it was.
-pub fn check_as_requested(Prepared { action, before }: &Prepared) -> anyhow::Result<()> {
-    let path = action.input.subject();
-    check_unmoved(path)?;
-    let unchanged = action.input.diff().is_none() || content_of(path)? == *before;
-    ensure!(unchanged, "{path} has changed since the write was requested, so it was left alone");
-    Ok(())
-}
-
-pub fn check_written(Prepared { action, .. }: &Prepared) -> anyhow::Result<()> {
-    let Input::WriteFile { path, content, .. } = &action.input else { return Ok(()) };
-    ensure!(content_of(path)?.as_deref() == Some(content.as_bytes()), "{path} does not hold exactly what was approved");
-    Ok(())
-}
-
 fn content_of(path: &str) -> anyhow::Result<Option<Vec<u8>>> {
     unless_missing(open(path, false).and_then(|file| read_capped(&file))).with_context(|| format!("Cannot read {path}"))
 }

@@ -1,4 +1,4 @@
-//! Carries out approved actions. [`perform`] and [`delegate`] are the only ways in, and each begins with the claim.
+//! Carries out approved actions. [`perform`] is the only way in, and it begins with the claim.
 
 mod files;
 mod output;
@@ -17,7 +17,6 @@ use super::blocking;
 use super::turns::{Stopped, Turn};
 use crate::wire::{Action, ActionResult, Facts, Input, Report};
 
-#[derive(Clone)]
 pub struct Prepared {
     pub action: Action,
     /// For a write, the content that the diff was made from; `None` if there was no file.
@@ -52,9 +51,9 @@ pub async fn perform(turn: &Turn, approval: Uuid, prepared: Prepared, limit: Dur
         Input::Shell { command } => {
             shell::run(turn, action.shell, &action.directory, &command, limit, &mut output).await
         }
-        Input::ReadFile { path } => on_file(turn, limit, &mut output, blocking(move || files::read(&path))).await,
+        Input::ReadFile { path } => on_file(turn, limit, &mut output, move || files::read(&path)).await,
         Input::WriteFile { path, content, .. } => {
-            on_file(turn, limit, &mut output, blocking(move || files::write(&path, &content, before.as_deref()))).await
+            on_file(turn, limit, &mut output, move || files::write(&path, &content, before.as_deref())).await
         }
     };
     let output = output.finish();
@@ -62,35 +61,11 @@ pub async fn perform(turn: &Turn, approval: Uuid, prepared: Prepared, limit: Dur
     Ok(Outcome { result, output })
 }
 
-/// As [`perform`], for a read or write that another program carries out once `go` lets it. `go` gives that program's result.
-pub async fn delegate(
-    turn: &Turn,
-    approval: Uuid,
-    prepared: Prepared,
-    limit: Duration,
-    go: impl Future<Output = anyhow::Result<String>>,
-) -> Result<ActionResult, Stopped> {
-    turn.claim(approval).await?;
-    tracing::info!(%approval, tool = prepared.action.input.tool(), "Letting the agent act on an approval");
-    let (before, after) = (prepared.clone(), prepared);
-    let done = async {
-        anyhow::ensure!(!turn.is_stopped(), "The turn was cancelled first");
-        blocking(move || files::check_as_requested(&before)).await?;
-        let said = go.await?;
-        blocking(move || files::check_written(&after)).await.map(|()| said.into_bytes())
-    };
-    let mut output = Output::new(turn, approval);
-    let result = on_file(turn, limit, &mut output, done).await;
-    output.finish();
-    turn.report(Report::Finished { approval, result: result.clone() });
-    Ok(result)
-}
-
 async fn on_file(
     turn: &Turn,
     limit: Duration,
     output: &mut Output<'_>,
-    work: impl Future<Output = anyhow::Result<Vec<u8>>>,
+    work: impl FnOnce() -> anyhow::Result<Vec<u8>> + Send + 'static,
 ) -> ActionResult {
     // File work cannot be interrupted, so a stop gives it a moment to report what really happened.
     let abandoned = async {
@@ -98,7 +73,7 @@ async fn on_file(
         tokio::time::sleep(Duration::from_secs(2)).await;
     };
     tokio::select! {
-        done = tokio::time::timeout(limit, work) => match done {
+        done = tokio::time::timeout(limit, blocking(work)) => match done {
             Ok(Ok(bytes)) => {
                 output.push(&bytes);
                 ActionResult::Done

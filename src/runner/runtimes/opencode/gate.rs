@@ -4,6 +4,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::door::{SESSION_HEADER, SHELL_PATH};
 use crate::runner::server::{loopback_client, root_cause};
@@ -11,26 +12,22 @@ use crate::runner::server::{loopback_client, root_cause};
 pub const ADDRESS_VARIABLE: &str = "BELAYER_GATE_ADDRESS";
 pub const KEY_VARIABLE: &str = "BELAYER_GATE_KEY";
 
-/// The arguments of the shell tool.
+/// A tool call, as OpenCode holds it: a shell command that is one comment, so that even a real shell would run nothing.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Request {
-    pub command: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub workdir: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub reason: Option<String>,
+pub struct Sealed {
+    pub tool: String,
+    pub arguments: Value,
 }
 
-impl Request {
-    /// OpenCode is given a command only as a one-line comment, so that even a real shell would run nothing.
-    pub fn sealed(&self) -> String {
-        format!("# {}", serde_json::json!(self))
+impl Sealed {
+    pub fn as_command(&self) -> String {
+        format!("# {}", json!(self))
     }
 
     /// Any other text is a command of OpenCode's own, and needs an approval like the rest.
-    pub fn unsealed(text: &str) -> Self {
+    pub fn from_command(text: &str) -> Self {
         let sealed = text.strip_prefix("# ").and_then(|json| serde_json::from_str(json).ok());
-        sealed.unwrap_or_else(|| Self { command: text.into(), workdir: None, reason: None })
+        sealed.unwrap_or_else(|| Self { tool: "shell".into(), arguments: json!({"command": text}) })
     }
 }
 
@@ -64,10 +61,10 @@ mod tests {
 
         #[test]
         fn a_sealed_command_is_one_comment_and_comes_back_whole(command in "[a-c \n\r\"'\\\\;#`$]{0,20}") {
-            let request = Request { command, workdir: None, reason: None };
-            let sealed = request.sealed();
+            let request = Sealed { tool: "shell".into(), arguments: json!({"command": command}) };
+            let sealed = request.as_command();
             prop_assert!(sealed.starts_with('#') && !sealed.ends_with('\\') && !sealed.contains(['\n', '\r']));
-            prop_assert_eq!(Request::unsealed(&sealed), request);
+            prop_assert_eq!(Sealed::from_command(&sealed), request);
         }
     }
 }

@@ -1,17 +1,16 @@
 //! OpenCode as the agent. Its own permission prompts have holes, so it is not trusted to ask.
 //!
-//! The runner stands on both sides of it. `relay` carries its model calls, and decides which tool calls it gets to see.
-//! Its shell is this program (`gate`), which hands each command back to the runner to be approved and run. `files`
-//! answers its permission requests for reads and edits.
+//! The runner stands on both sides of it. `relay` carries its model calls, and seals each tool call in a shell comment.
+//! Its shell is this program (`gate`), which hands that back to the runner, where `tools` asks and acts. So OpenCode
+//! keeps the conversation, and touches nothing.
 
 mod api;
 mod door;
-mod files;
 mod gate;
-mod patch;
 mod process;
 mod questions;
 mod relay;
+mod tools;
 mod work;
 
 use std::collections::{HashMap, VecDeque};

@@ -41,8 +41,8 @@ impl Launch {
             "autoupdate": false, "share": "disabled", "snapshot": false, "lsp": false, "formatter": false,
             "enabled_providers": ["belayer"], "model": "belayer/m", "small_model": "belayer/m",
             "provider": {"belayer": {"npm": "@ai-sdk/openai-compatible", "name": "belayer", "options": options, "models": {"m": model}}},
-            // The gate asks about commands, and a file's own request names its whole path.
-            "permission": {"*": "deny", "edit": "ask", "external_directory": "allow", "question": "allow", "read": "ask", "shell": "allow"},
+            // Its shell is the gate, which does the asking.
+            "permission": {"*": "deny", "question": "allow", "shell": "allow"},
             "shell": std::env::current_exe().context("Cannot find this program's own path")?,
         });
         Ok(Self { program, home, door, config })

@@ -5,6 +5,19 @@ use serde_json::{Map, Value, json};
 use super::work::Work;
 use crate::wire::{Question, check_questions};
 
+pub const TOOL: &str = "question";
+
+/// Says why the tool's arguments would make a form that cannot be put to a person, if they would.
+pub fn check(arguments: &Value) -> Result<(), String> {
+    let field = |(index, asked): (usize, &Value)| {
+        let options = asked["options"].as_array().into_iter().flatten().map(|option| json!({"value": option["label"]}));
+        question(
+            &json!({"key": format!("q{index}"), "description": asked["question"], "options": Value::from_iter(options)}),
+        )
+    };
+    check_questions(&arguments["questions"].as_array().into_iter().flatten().enumerate().map(field).collect::<Vec<_>>())
+}
+
 pub async fn answer(work: &Work<'_>, event: Value) -> anyhow::Result<()> {
     let form = &event["form"];
     let questions: Vec<Question> = form["fields"].as_array().into_iter().flatten().map(question).collect();

@@ -10,15 +10,13 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::api::Api;
 use super::door::{self, Answer};
-use super::files::Files;
-use super::gate::Request;
-use super::{Message, questions, relay};
+use super::gate::Sealed;
+use super::{Message, questions, relay, tools};
 use crate::runner::runtimes::native::shorten;
-use crate::runner::runtimes::{Prompt, Unfinished, asking};
+use crate::runner::runtimes::{Prompt, Unfinished};
 use crate::runner::server::Server;
 use crate::runner::turns::Turn;
-use crate::runner::{actions, blocking};
-use crate::wire::{Facts, Input};
+use crate::wire::Facts;
 
 /// Under the size at which OpenCode moves a result into a file.
 const MAX_RESULT_BYTES: usize = 40 << 10;
@@ -30,7 +28,6 @@ pub struct Work<'a> {
     pub facts: Facts,
     pub context_tokens: usize,
     pub limit: Duration,
-    pub files: Files,
     pub api: Api,
     session: &'a str,
 }
@@ -40,7 +37,7 @@ type Job<'a> = BoxFuture<'a, anyhow::Result<()>>;
 impl<'a> Work<'a> {
     pub fn new(turn: &'a Turn, server: &'a Server, api: Api, session: &'a str, facts: Facts, prompt: &Prompt) -> Self {
         let (context_tokens, limit) = (prompt.context_tokens as usize, prompt.command_timeout);
-        Self { turn, server, facts, context_tokens, limit, files: Files::default(), api, session }
+        Self { turn, server, facts, context_tokens, limit, api, session }
     }
 
     /// A path under this session in OpenCode's API.
@@ -64,7 +61,7 @@ impl<'a> Work<'a> {
             match message {
                 Message::Lost(why) => break Err(Unfinished::Failed(why)),
                 Message::Model(request, answer) => jobs.push(respond(answer, relay::complete(self, request))),
-                Message::Shell(text, answer) => jobs.push(respond(answer, self.shell(Request::unsealed(&text)))),
+                Message::Shell(text, answer) => jobs.push(respond(answer, self.tool(Sealed::from_command(&text)))),
                 Message::Event(mut event) => {
                     let data = event["data"].take();
                     match event["type"].as_str().unwrap_or_default() {
@@ -73,9 +70,7 @@ impl<'a> Work<'a> {
                         "session.execution.failed" | "session.execution.interrupted" if begun => {
                             break Err(failure(&data));
                         }
-                        "session.tool.called" => self.files.called(data),
-                        "session.tool.success" | "session.tool.failed" => self.files.ended(&data),
-                        "permission.asked" => jobs.push(self.files.answer(self, data).boxed()),
+                        "permission.asked" => jobs.push(self.reject(data).boxed()),
                         "form.created" => jobs.push(questions::answer(self, data).boxed()),
                         _ => {}
                     }
@@ -83,9 +78,7 @@ impl<'a> Work<'a> {
             }
         };
         drop(inbox);
-        if result.is_err() {
-            self.turn.abandon();
-        }
+        self.turn.abandon();
         // A command that is running is killed, and must still report that.
         tokio::join!(jobs.count(), self.interrupt(result.is_err()));
         result
@@ -106,17 +99,19 @@ impl<'a> Work<'a> {
         }
     }
 
-    async fn shell(&self, Request { command, workdir, reason }: Request) -> Answer {
-        let (mut action, facts) = (actions::action_here(&self.facts, Input::Shell { command }), self.facts.clone());
-        let told = match blocking(move || actions::locate(&facts, &workdir.unwrap_or_default())).await {
-            Err(error) => format!("Error: {error:#}"),
-            Ok(directory) => {
-                action.directory = directory;
-                let told = asking::ask_and_perform(self.turn, action.into(), reason.as_deref(), self.limit).await;
-                told.unwrap_or_else(|_| "The turn was cancelled before this was done.".into())
-            }
-        };
+    async fn tool(&self, call: Sealed) -> Answer {
+        let told =
+            tools::call(self, call).await.unwrap_or_else(|_| "The turn was cancelled before this was done.".into());
         door::answer("text/plain; charset=utf-8", shorten(&told, MAX_RESULT_BYTES))
+    }
+
+    /// It is given nothing that needs a permission, so none is granted. With no message, the turn would end.
+    async fn reject(&self, request: Value) -> anyhow::Result<()> {
+        let path = self.path(&format!("permission/{}/reply", request["id"].as_str().unwrap_or_default()));
+        self.api
+            .post(&path, json!({"decision": "reject", "message": "Use the tools that are offered."}))
+            .await
+            .map(drop)
     }
 }
 
