@@ -7,11 +7,12 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use tokio::sync::OwnedMutexGuard;
 use uuid::Uuid;
 
+type Queue = tokio::sync::Mutex<()>;
 pub(super) type Place = OwnedMutexGuard<()>;
 
 /// By device and turn, on this node.
 #[derive(Default)]
-pub struct Queues(Mutex<HashMap<(Uuid, Uuid), Weak<tokio::sync::Mutex<()>>>>);
+pub struct Queues(Mutex<HashMap<(Uuid, Uuid), Weak<Queue>>>);
 
 impl Queues {
     pub(super) fn join(&self, device: Uuid, turn: Uuid) -> impl Future<Output = Place> + use<> {
