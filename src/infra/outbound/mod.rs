@@ -20,6 +20,17 @@ pub fn trusting_client() -> reqwest::Result<reqwest::Client> {
     builder().build()
 }
 
+/// For a WebSocket to an address that the operator chose. A proxy is used only where it cannot read along.
+pub fn upgrading_client(url: &url::Url) -> reqwest::Result<reqwest::Client> {
+    let builder = builder().http1_only();
+    match url.scheme() {
+        "http" => builder.no_proxy().tls_certs_only([]),
+        _ if is_loopback(url) => builder.no_proxy(),
+        _ => builder,
+    }
+    .build()
+}
+
 /// Reads a body up to `limit` bytes; `None` if there is more.
 pub async fn read_capped(mut response: reqwest::Response, limit: usize) -> reqwest::Result<Option<Vec<u8>>> {
     let mut body = Vec::new();
