@@ -155,6 +155,7 @@ impl Behaviour {
             rate_limits: self.rate_limits,
             reach: Reach { networks: self.outbound_networks.clone(), names: Arc::new(SystemNames), authorities: None },
             plans: self.plans.as_deref().map(Catalogue::load).transpose()?.unwrap_or_default(),
+            endpoints: Vec::new(),
             stripe_secret: stripe_secret.map(Into::into),
             model,
             model_limits: model::Limits {

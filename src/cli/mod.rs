@@ -3,6 +3,7 @@
 mod admin;
 mod arguments;
 mod doctor;
+pub mod endpoints;
 mod installation;
 pub mod node;
 mod own_runner;

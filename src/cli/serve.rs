@@ -1,6 +1,7 @@
 //! `belayer serve`.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -10,12 +11,12 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::arguments::network;
+use super::arguments::{network, trimmed};
 use super::installation::{Behaviour, Storage, Tenure};
 use super::node::Node;
-use super::{own_runner, say};
-use crate::domain::Core;
+use super::{endpoints, own_runner, say};
 use crate::domain::accounts::setup;
+use crate::domain::{Core, access};
 use crate::web::origins::Origins;
 use crate::web::{self, listener};
 
@@ -33,6 +34,9 @@ pub struct Serve {
     /// Web pages that may call /mcp, besides ours, loopback and the known connectors'; with commas
     #[arg(long, env = "BELAYER_BROWSER_ORIGINS", value_name = "URLS", value_delimiter = ',')]
     browser_origins: Vec<String>,
+    /// A TOML file of curated endpoints to serve at /mcp/<name>
+    #[arg(long, env = "BELAYER_ENDPOINTS", value_name = "FILE", value_parser = trimmed::<PathBuf>)]
+    endpoints: Option<PathBuf>,
     #[command(flatten)]
     storage: Storage,
     #[command(flatten)]
@@ -48,12 +52,16 @@ impl Serve {
         let listener = listener::bind(*listen).with_context(|| {
             format!("cannot listen on {listen}; stop what is using it, or set BELAYER_LISTEN to another address")
         })?;
-        let web = web::Settings {
+        let mut web = web::Settings {
             origins: Origins::new(listener.local_addr()?, public_url.as_deref(), &self.extra_origins)?,
             trusted_proxies: self.trusted_proxies.clone(),
             browser_origins: self.browser_origins.clone(),
+            endpoints: Default::default(),
         };
-        let settings = self.behaviour.settings(&web.origins)?;
+        let mut settings = self.behaviour.settings(&web.origins)?;
+        if let Some(file) = &self.endpoints {
+            endpoints::mount(file, &mut settings, &mut web)?;
+        }
         self.storage.with_core(Tenure::Own, settings, async |core| self.serve(core, listener, web).await).await
     }
 
@@ -85,6 +93,13 @@ impl Serve {
     async fn greet(&self, core: &Core, address: SocketAddr, origins: &Origins) -> anyhow::Result<()> {
         let mut lines =
             vec![format!("Belayer is listening on http://{address}"), format!("MCP URL: {}", origins.public().mcp_url)];
+        for mount in &core.settings.endpoints {
+            // Not fatal: an owner who deletes their workspace must not keep the server from starting.
+            lines.push(match access::operator(core, mount.workspace).await {
+                Ok(_) => format!("Endpoint {0}: {1}/{0}", mount.name, origins.public().mcp_url),
+                Err(error) => format!("Nobody can use the endpoint {}. {error}", mount.name),
+            });
+        }
         if self.enroll_self {
             lines.push(
                 "This computer will be a device, and its commands run as the server's own account: \

@@ -5,6 +5,7 @@ pub mod accounts;
 pub mod audit;
 pub mod connections;
 pub mod devices;
+pub mod endpoints;
 mod error;
 pub mod model;
 pub mod notices;
@@ -72,6 +73,7 @@ pub struct Settings {
     pub model_limits: model::Limits,
     pub reach: Reach,
     pub plans: plans::Catalogue,
+    pub endpoints: Vec<endpoints::Mount>,
     pub stripe_secret: Option<secrecy::SecretString>,
 }
 

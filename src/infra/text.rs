@@ -55,6 +55,11 @@ pub fn reveal(text: &str) -> String {
     shown
 }
 
+/// The number of the line that holds this byte, counted from 1.
+pub fn line_at(text: &str, offset: usize) -> usize {
+    1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
+}
+
 /// Postgres refuses NUL in text, and command output contains it.
 pub fn storable(text: &str) -> String {
     text.replace('\0', "␀")

@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
@@ -10,8 +10,10 @@ use super::App;
 use super::arrival::Arrival;
 use super::origins::Origin;
 use super::routes::Routes;
+use super::tools::mounted;
 use crate::domain::access::Access;
 use crate::domain::connections::clients::AuthMethod;
+use crate::domain::endpoints;
 use crate::infra::jwt;
 use crate::infra::secrets::{base64url, sha256};
 use crate::mcp::SERVER_CARD_TYPE;
@@ -24,10 +26,12 @@ pub(super) fn routes() -> Routes {
     Routes::default()
         .get("/.well-known/oauth-protected-resource", resource)
         .get("/.well-known/oauth-protected-resource/mcp", resource)
+        .get("/.well-known/oauth-protected-resource/mcp/{name}", endpoint)
         .get(BARE_ORIGIN_METADATA, bare_origin)
         .get("/.well-known/oauth-authorization-server", issuer)
         // Some clients take the MCP URL for the issuer.
         .get("/.well-known/oauth-authorization-server/mcp", issuer)
+        .get("/.well-known/oauth-authorization-server/mcp/{name}", issuer)
         .get("/mcp/server-card", server_card)
         .get("/.well-known/mcp/server-card.json", server_card)
         .get("/.well-known/ai-catalog.json", ai_catalog)
@@ -46,6 +50,14 @@ fn scopes() -> Vec<&'static str> {
 
 async fn resource(Arrival { origin, .. }: Arrival, request: HeaderMap) -> Response {
     document(&request, JSON, &resource_metadata(&origin, &origin.mcp_url))
+}
+
+async fn endpoint(State(app): State<App>, Arrival { origin, .. }: Arrival, uri: Uri, request: HeaderMap) -> Response {
+    let name = mounted::name_in(&uri);
+    let Some(mount) = endpoints::find(&app, name) else { return missing().await.into_response() };
+    let mut metadata = resource_metadata(&origin, &format!("{}/{name}", origin.mcp_url));
+    metadata["resource_name"] = mount.name.as_str().into();
+    document(&request, JSON, &metadata)
 }
 
 async fn bare_origin(Arrival { origin, .. }: Arrival, request: HeaderMap) -> Response {

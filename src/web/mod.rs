@@ -12,6 +12,7 @@ mod routes;
 mod stripe;
 mod tools;
 
+use std::collections::HashMap;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,7 +25,7 @@ use ipnet::IpNet;
 
 use self::origins::Origins;
 use crate::domain::{Core, Error, OAuthCode};
-use crate::mcp;
+use crate::{bridge, mcp};
 
 /// How long a client may take to send a request's body.
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -35,6 +36,8 @@ pub struct Settings {
     pub trusted_proxies: Vec<IpNet>,
     /// Further web pages that may call `/mcp`.
     pub browser_origins: Vec<String>,
+    /// The tools of each endpoint that the domain's settings mount, by its name.
+    pub endpoints: HashMap<String, bridge::Endpoint>,
 }
 
 /// What every handler shares. It dereferences to the domain's [`Core`].
@@ -45,6 +48,7 @@ struct Shared {
     core: Arc<Core>,
     settings: Settings,
     mcp: Arc<mcp::Server<tools::Tools>>,
+    mounted: tools::mounted::Servers,
 }
 
 impl App {
@@ -65,8 +69,9 @@ impl Deref for App {
     }
 }
 
-pub fn router(core: Arc<Core>, settings: Settings) -> Router {
-    let app = App(Arc::new(Shared { mcp: tools::server(core.clone()), core, settings }));
+pub fn router(core: Arc<Core>, mut settings: Settings) -> Router {
+    let mounted = tools::mounted::servers(&core, std::mem::take(&mut settings.endpoints));
+    let app = App(Arc::new(Shared { mcp: tools::server(core.clone()), mounted, core, settings }));
     Router::new()
         .merge(tools::routes().router)
         .merge(gateway::routes().router)

@@ -13,13 +13,14 @@ const NUL: &str = "a\0b";
 fn cause(reply: &Reply) -> String {
     assert!((400..500).contains(&reply.status), "{}: {} {:.500}", reply.url, reply.status, reply.text());
     let path = reply.url.path();
-    let words = if path.starts_with("/mcp") {
+    let words = if path.starts_with("/mcp") && reply.status != 401 {
         assert!(reply.json()["jsonrpc"] == "2.0" && reply.json()["error"]["code"].is_i64(), "{reply:?}");
         reply.json()["error"]["message"].str().into()
     } else if path.starts_with("/device/") || path.starts_with("/webhooks/") {
         reply.json()["error"]["message"].str().into()
     } else if ["/register", "/token", "/revoke"].contains(&path.trim_start_matches("/oauth"))
         || path.starts_with("/.well-known/")
+        || path.starts_with("/mcp")
     {
         format!("{}: {}", reply.json()["error"].str(), reply.json()["error_description"].str())
     } else {

@@ -8,6 +8,7 @@ mod commands;
 mod connectors;
 mod devices;
 mod doctor;
+mod mounted;
 mod notices;
 mod oauth;
 mod outsiders;

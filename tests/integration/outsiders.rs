@@ -38,10 +38,15 @@ pub const ROUTES: &[(&str, Door, &str)] = &[
     ("GET /.well-known/oauth-protected-resource", Open(200), ""),
     ("GET /.well-known/oauth-protected-resource/", Open(200), ""),
     ("GET /.well-known/oauth-protected-resource/mcp", Open(200), ""),
+    ("GET /.well-known/oauth-protected-resource/mcp/{name}", Open(200), "name=home"),
+    ("GET /.well-known/oauth-authorization-server/mcp/{name}", Open(200), "name=home"),
     ("GET /.well-known/{*other}", Open(404), "other=openid-configuration"),
     ("GET /mcp/server-card", Open(200), ""),
     ("ANY /mcp", Mcp, r#"{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}"#),
     ("ANY /mcp/", Mcp, r#"{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}"#),
+    // No token in the scene opens a mounted endpoint. `mounted.rs` has those that do.
+    ("ANY /mcp/{name}", Open(401), "name=home"),
+    ("ANY /mcp/{name}/", Open(401), "name=home"),
 
     ("POST /oauth/register", Open(201), r#"{"client_name": "App", "redirect_uris": ["https://app.example/back"], "scope": "mcp:read", "token_endpoint_auth_method": "none"}"#),
     ("POST /register", Open(201), r#"{"client_name": "App", "redirect_uris": ["https://app.example/back"], "scope": "mcp:read", "token_endpoint_auth_method": "none"}"#),

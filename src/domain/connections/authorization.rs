@@ -8,6 +8,7 @@ use uuid::Uuid;
 use super::clients::Client;
 use super::{Params, documents, redirects, resources};
 use crate::domain::access::Access;
+use crate::domain::endpoints::{self, Mount};
 use crate::domain::{Core, Error, OAuthCode, Result};
 use crate::infra::secrets::Token;
 
@@ -35,6 +36,8 @@ pub struct Request {
     pub reply_to: ReplyTo,
     pub asked_for: Access,
     pub audience: String,
+    /// Set unless the request is for `/mcp` itself.
+    pub endpoint: Option<Mount>,
 }
 
 /// A redirect URI that is known to be the client's.
@@ -67,7 +70,7 @@ pub async fn begin(core: &Core, issuer: &str, query: &str, browser: &Token, addr
     }
     let params = Params::from_form(query.as_bytes());
     let client_id = client_id(&params)?;
-    match check(documents::known(core, client_id).await?, issuer, &params) {
+    match check(core, documents::known(core, client_id).await?, issuer, &params) {
         // The client's present document may allow it, and that is fetched only once someone has signed in.
         Err(Refusal::Show(_)) if documents::is_document_url(client_id) => {}
         checked => drop(checked?),
@@ -94,14 +97,17 @@ fn unknown_client() -> Error {
     Error::Invalid("Belayer does not know this app. Remove the connector in your assistant, add it again with the same URL, and reconnect.".into())
 }
 
-pub(super) fn check(client: Option<Client>, issuer: &str, params: &Params) -> Result<Request, Refusal> {
+pub(super) fn check(core: &Core, client: Option<Client>, issuer: &str, params: &Params) -> Result<Request, Refusal> {
     let client = client.ok_or_else(unknown_client)?;
     let uri = check_redirect(&client, params)?;
     let reply_to = ReplyTo { uri, state: params.all("state").next().map(str::to_owned), issuer: issuer.to_owned() };
-    match check_response_type(params).and_then(|()| check_pkce(params)).and_then(|()| check_resource(issuer, params)) {
-        Ok(audience) => {
+    match check_response_type(params)
+        .and_then(|()| check_pkce(params))
+        .and_then(|()| check_resource(core, issuer, params))
+    {
+        Ok((audience, endpoint)) => {
             let asked_for = params.all("scope").filter_map(Access::from_scope).max().unwrap_or(Access::Operate);
-            Ok(Request { client, reply_to, asked_for, audience })
+            Ok(Request { client, reply_to, asked_for, audience, endpoint })
         }
         Err(Error::OAuth(code, cause)) => {
             tracing::info!(client = client.id, cause, "refused an authorization request");
@@ -147,10 +153,14 @@ pub(super) fn challenge(params: &Params) -> Result<&str> {
 }
 
 /// RFC 8707 §2.
-fn check_resource(issuer: &str, params: &Params) -> Result<String> {
+fn check_resource(core: &Core, issuer: &str, params: &Params) -> Result<(String, Option<Mount>)> {
     let own = resources::audience(issuer).unwrap_or_default();
-    match resources::requested(params)? {
-        Some(other) if other != own => Err(OAuthCode::InvalidTarget.because(format!("resource must be {issuer}/mcp."))),
-        _ => Ok(own),
+    let Some(other) = resources::requested(params)?.filter(|requested| *requested != own) else {
+        return Ok((own, None));
+    };
+    match other.strip_prefix(&format!("{own}/")).and_then(|name| endpoints::find(core, name)) {
+        Some(mount) => Ok((other, Some(mount.clone()))),
+        None => Err(OAuthCode::InvalidTarget
+            .because(format!("resource must be {issuer}/mcp, or an endpoint mounted under it."))),
     }
 }

@@ -53,7 +53,7 @@ pub async fn load(core: &Core, user: &User, id: Uuid, browser: &Token) -> Result
     let params = Params::from_form(row.query.as_bytes());
     let client =
         documents::current(core, user, authorization::client_id(&params)?, params.get("redirect_uri")?).await?;
-    let request = authorization::check(client, &row.issuer, &params)?;
+    let request = authorization::check(core, client, &row.issuer, &params)?;
     let state = match (row.decided_by, row.connection_id) {
         (None, _) => State::Open,
         (Some(_), None) => State::Denied,
@@ -77,9 +77,12 @@ impl Consent {
         if choice.ceiling > Ceiling::High {
             return Err(Error::Invalid("No connection may approve critical commands. Choose high or lower.".into()));
         }
-        let Request { client, reply_to, asked_for, audience } = &self.request;
+        let Request { client, reply_to, asked_for, audience, endpoint } = &self.request;
+        if let Some(endpoint) = endpoint {
+            endpoint.admit(core, permit).await?;
+        }
         let access = choice.access.unwrap_or(*asked_for).min(*asked_for).min(permit.access());
-        let ceiling = if access == Access::Read { Ceiling::None } else { choice.ceiling };
+        let ceiling = if access == Access::Read || endpoint.is_some() { Ceiling::None } else { choice.ceiling };
         let (connection, code, now) = (Uuid::now_v7(), code(core, self.id), core.now());
         let destination = redirects::destination(&reply_to.uri);
 
@@ -132,6 +135,7 @@ impl Consent {
         let detail = json!({
             "connectionId": connection, "clientId": client.id, "clientName": client.name,
             "destination": destination, "access": access, "approvalCeiling": ceiling,
+            "endpoint": endpoint.as_ref().map(|endpoint| &endpoint.name),
         });
         audit::record(core, &mut tx, permit, "connection.created", detail).await?;
         tx.commit().await?;

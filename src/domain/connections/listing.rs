@@ -4,7 +4,7 @@ use time::OffsetDateTime;
 use uuid::Uuid;
 
 use super::events::{self, Event};
-use super::redirects;
+use super::{redirects, resources};
 use crate::domain::access::{Access, Administer, Ceiling, Connect, Permit};
 use crate::domain::paging::{Page, PageRequest};
 use crate::domain::{Core, Result};
@@ -20,6 +20,9 @@ pub struct Connection {
     pub client_id: String,
     pub client_name: String,
     pub destination: String,
+    /// The mounted endpoint that it is for, if not for `/mcp`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub endpoint: Option<String>,
     pub user_id: Uuid,
     pub user: String,
     pub access: Access,
@@ -63,7 +66,7 @@ pub async fn list(
     let rows = sqlx::query!(
         r#"SELECT c.id, c.workspace_id, w.name AS workspace_name, c.client_id, c.client_name, c.redirect_uri, c.user_id, u.email,
                   c.access AS "access: Access", c.ceiling AS "ceiling: Ceiling", c.created_at, c.last_used_at, c.generation,
-                  c.refreshed_at, c.ends_at, c.revoked_at, c.revoked_reason
+                  c.audience, c.refreshed_at, c.ends_at, c.revoked_at, c.revoked_reason
            FROM connections c JOIN users u ON u.id = c.user_id JOIN workspaces w ON w.id = c.workspace_id
            WHERE (c.revoked_at IS NULL) = $6 AND c.id < $4 AND ((c.workspace_id = $1 AND $2) OR c.user_id = $3)
              AND (c.workspace_id = $1 OR EXISTS (SELECT FROM memberships WHERE (workspace_id, user_id) = (c.workspace_id, $3)))
@@ -103,6 +106,7 @@ pub async fn list(
             client_id: row.client_id,
             client_name: row.client_name,
             destination: redirects::destination(&row.redirect_uri),
+            endpoint: resources::endpoint(&row.audience).map(str::to_owned),
             user_id: row.user_id,
             user: row.email,
             access: row.access,

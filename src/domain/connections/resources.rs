@@ -20,6 +20,11 @@ pub fn audience(resource: &str) -> Option<String> {
     Some(url.origin().ascii_serialization() + if path.is_empty() { "/mcp" } else { &path })
 }
 
+/// The `name` of an audience that ends in `/mcp/<name>`.
+pub(super) fn endpoint(audience: &str) -> Option<&str> {
+    audience.splitn(4, '/').nth(3)?.strip_prefix("mcp/")
+}
+
 /// The audience that a request names, if it names one.
 pub(super) fn requested(params: &Params) -> Result<Option<String>> {
     let mut named = params.all("resource").filter(|resource| !resource.trim().is_empty()).map(audience);
@@ -43,7 +48,7 @@ pub(super) fn check_bound(bound: &str, issuer_audience: &str, requested: Option<
 
 #[cfg(test)]
 mod tests {
-    use super::audience;
+    use super::{audience, endpoint};
 
     #[test]
     fn spellings_of_one_url_agree() {
@@ -54,5 +59,11 @@ mod tests {
         }
         assert_eq!(audience("http://localhost:8080/mcp"), audience("http://127.0.0.1:8080/mcp"));
         assert_eq!(audience("https://user@belayer.example/mcp"), None);
+    }
+
+    #[test]
+    fn only_the_path_names_an_endpoint() {
+        assert_eq!(endpoint("https://belayer.example:8443/mcp/home"), Some("home"));
+        assert_eq!(endpoint("https://mcp/mcp"), None);
     }
 }

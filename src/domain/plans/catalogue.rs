@@ -9,7 +9,7 @@ use toml::Spanned;
 use url::Url;
 
 use super::Limit;
-use crate::infra::text::{fold, trim};
+use crate::infra::text::{fold, line_at, trim};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -119,9 +119,7 @@ impl std::str::FromStr for Catalogue {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let at = |offset: usize, cause: &str| {
-            format!("line {}: {cause}", 1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count())
-        };
+        let at = |offset: usize, cause: &str| format!("line {}: {cause}", line_at(text, offset));
         let catalogue: Self =
             toml::from_str(text).map_err(|error| at(error.span().unwrap_or_default().start, error.message()))?;
         if catalogue.default_plan().is_none() {

@@ -11,6 +11,7 @@ use crate::domain::connections::listing::{self, Connection, Life};
 use crate::domain::connections::revocation::{self, Which};
 use crate::domain::connections::terms::{self, Terms};
 use crate::domain::connections::vendors::VENDORS;
+use crate::domain::endpoints::{self, Mount};
 use crate::domain::paging::PageRequest;
 use crate::web::App;
 use crate::web::origins::Origin;
@@ -31,6 +32,7 @@ pub(super) fn routes() -> Routes {
 struct RemoteMcpPage<'a> {
     member: &'a Member,
     origin: &'a Origin,
+    endpoints: Vec<&'a Mount>,
     connections: Vec<Connection>,
     next_page: Option<String>,
     ended: Vec<Connection>,
@@ -52,6 +54,7 @@ async fn list(State(app): State<App>, member: Member, Fields(query): Fields<Quer
     page(&RemoteMcpPage {
         member: &member,
         origin: &member.visitor.browser.origin,
+        endpoints: endpoints::usable(&app, &permit).await?,
         connections: live.items,
         next_page: live.next_cursor.map(|cursor| show::link(PATH, &[("cursor", &cursor)])),
         ended: ended.items,

@@ -2,12 +2,13 @@
 
 use askama::Template;
 use axum::extract::{RawQuery, State};
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect, Response};
 use serde::Deserialize;
 use uuid::Uuid;
 
 use crate::domain::Error;
-use crate::domain::access::{Access, Ceiling};
+use crate::domain::access::{Access, Ceiling, Role};
 use crate::domain::accounts::workspaces::{self, Membership};
 use crate::domain::connections::authorization::{self, Refusal};
 use crate::domain::connections::consent::{self, Choice, Consent};
@@ -56,7 +57,10 @@ struct ConsentPage<'a> {
     vendor: Option<&'static str>,
     /// The site whose document describes the app.
     publisher: Option<&'a str>,
+    /// Those that the connection could be for.
     workspaces: Vec<Membership>,
+    /// Why this person may not use the endpoint that is asked for.
+    obstacle: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -70,12 +74,26 @@ async fn show(State(app): State<App>, visitor: SignedIn, Fields(Which { request 
 
 async fn render(app: &App, visitor: &SignedIn, id: Uuid) -> Result<Response, PageError> {
     let consent = consent::load(app, &visitor.user, id, &visitor.browser.id).await?;
-    let workspaces = workspaces::of_user(app, visitor.user.id).await?;
+    let mut workspaces = workspaces::of_user(app, visitor.user.id).await?;
+    let mut obstacle = None;
+    if let (Some(endpoint), consent::State::Open) = (&consent.request.endpoint, &consent.state) {
+        workspaces.retain(|workspace| workspace.id == endpoint.workspace);
+        obstacle = match endpoint.check_chosen(app, &visitor.user.email).await {
+            Ok(()) => workspaces
+                .is_empty()
+                .then(|| "You are not in this endpoint’s workspace. Ask one of its admins to invite you.".into()),
+            Err(Error::Forbidden(why)) => Some(why),
+            Err(other) => return Err(other.into()),
+        };
+    }
+    let status = if obstacle.is_some() { StatusCode::FORBIDDEN } else { StatusCode::OK };
     let destination = redirects::destination(&consent.request.reply_to.uri);
     let client_id = &consent.request.client.id;
     let vendor = vendors::of_document(client_id).map(|(vendor, _)| vendor.name);
     let publisher = client_id.split('/').nth(2).filter(|_| documents::is_document_url(client_id));
-    page(&ConsentPage { visitor, id, consent: &consent, destination, vendor, publisher, workspaces })
+    let shown =
+        page(&ConsentPage { visitor, id, consent: &consent, destination, vendor, publisher, workspaces, obstacle })?;
+    Ok((status, shown).into_response())
 }
 
 words! {
@@ -96,7 +114,8 @@ async fn decide(State(app): State<App>, visitor: SignedIn, Fields(answer): Field
     let onward = match (answer.decision, &consent.state) {
         (Decision::Deny, _) => consent.deny(&app, &visitor.user).await?,
         (Decision::Allow, consent::State::Open) => {
-            let workspace = answer.workspace.ok_or_else(|| Error::Invalid("Choose a workspace.".into()))?;
+            let fixed = consent.request.endpoint.as_ref().map(|endpoint| endpoint.workspace);
+            let workspace = answer.workspace.or(fixed).ok_or_else(|| Error::Invalid("Choose a workspace.".into()))?;
             let member = visitor.enter(&app, workspace, &consent_link(answer.request)).await?;
             let choice = Choice { access: answer.access, ceiling: answer.approve.unwrap_or(Ceiling::Low) };
             consent.allow(&app, &member.permit()?, choice).await?

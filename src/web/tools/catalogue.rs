@@ -100,7 +100,7 @@ fn tool<A: JsonSchema, R: Output>(
         input_schema: mcp::input_schema::<A>(),
         output_schema: Some(mcp::output_schema::<R::Shape>()),
         annotations,
-        scopes: vec![if annotations.read_only { "mcp:read" } else { "mcp:operate" }.into()],
+        scopes: super::scopes(annotations),
         meta: cards::tool_meta(name),
     }
 }

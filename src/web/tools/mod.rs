@@ -3,8 +3,10 @@
 mod cards;
 mod catalogue;
 mod devices;
+pub(super) mod mounted;
 mod output;
 mod progress;
+mod refusals;
 mod requests;
 mod sessions;
 
@@ -22,13 +24,16 @@ use super::discovery::BARE_ORIGIN_METADATA;
 use super::origins::Origin;
 use super::routes::Routes;
 use crate::domain::access::{self, Access, Action, Caller, Permit};
-use crate::domain::connections::events;
-use crate::domain::{Core, Error, Result};
+use crate::domain::{Core, Result};
 use crate::mcp::{self, Call, Catalogue, Refusal, Site, ToolResult};
 
 pub(super) fn routes() -> Routes {
     // People paste the URL with and without a slash, and a redirect would lose the token.
-    Routes::default().any("/mcp", handle).any("/mcp/", handle)
+    Routes::default()
+        .any("/mcp", handle)
+        .any("/mcp/", handle)
+        .any("/mcp/{name}", mounted::handle)
+        .any("/mcp/{name}/", mounted::handle)
 }
 
 async fn handle(State(app): State<App>, Arrival { origin, .. }: Arrival, request: Request) -> Response {
@@ -52,12 +57,16 @@ pub(super) async fn catch_bare_origin(
 }
 
 async fn serve(app: &App, resource_metadata_url: &str, request: Request) -> Response {
-    let site = Site {
-        resource_metadata_url,
-        scope: Access::Operate.scope(),
-        allowed_origins: &app.0.settings.browser_origins,
-    };
-    app.0.mcp.handle(site, request).await
+    app.0.mcp.handle(site(app, resource_metadata_url), request).await
+}
+
+fn site<'a>(app: &'a App, resource_metadata_url: &'a str) -> Site<'a> {
+    Site { resource_metadata_url, scope: Access::Operate.scope(), allowed_origins: &app.0.settings.browser_origins }
+}
+
+/// What a tool advertises that it needs.
+fn scopes(annotations: mcp::Annotations) -> Vec<String> {
+    vec![if annotations.read_only { "mcp:read" } else { "mcp:operate" }.into()]
 }
 
 pub(super) fn server(core: Arc<Core>) -> Arc<mcp::Server<Tools>> {
@@ -89,43 +98,20 @@ impl Catalogue for Tools {
     async fn authenticate(&self, request: &Parts) -> Result<Self::Caller, Refusal> {
         let origin = request.extensions.get::<Arrival>().ok_or(Refusal::Unavailable)?.origin.clone();
         let token = mcp::bearer_token(&request.headers).ok_or(Refusal::NoToken)?;
-        match access::authenticate(&self.core, &token.into(), &origin.audience).await {
-            Ok(caller) => Ok((caller, origin)),
-            Err(error) => Err(refusal(error).unwrap_or_else(Refusal::Forbidden)),
-        }
+        let caller = access::authenticate(&self.core, &token.into(), &origin.audience).await;
+        Ok((caller.map_err(refusals::of_caller)?, origin))
     }
 
     async fn call(&self, (caller, origin): &Self::Caller, call: Call<'_>) -> Result<ToolResult, Refusal> {
         let context = Context { core: &self.core, caller, origin: &origin.url, call: &call };
-        let error = match (catalogue::run(&context).await, caller.connection_id()) {
-            (Ok(result), _) => return Ok(result),
-            (Err(error @ (Error::NeedsOperateScope | Error::Forbidden(_))), Some(connection)) => {
-                events::refused(&self.core, connection, &format!("A call to {}", call.name), error).await
-            }
-            (Err(error), _) => error,
-        };
-        match refusal(error) {
-            Ok(refusal) => Err(refusal),
-            Err(message) => Ok(ToolResult::error(message)),
+        match catalogue::run(&context).await {
+            Ok(result) => Ok(result),
+            Err(error) => refusals::of_call(&self.core, caller, call.name, error).await,
         }
     }
 
     fn refused(&self, (caller, _): &Self::Caller, reason: &str) {
-        let (core, error) = (self.core.clone(), Error::Invalid(reason.to_owned()));
-        if let Some(connection) = caller.connection_id() {
-            self.core.background.spawn(async move { events::refused(&core, connection, "A request", error).await });
-        }
-    }
-}
-
-/// What the client itself can mend, by signing in or waiting, is an HTTP refusal. The rest is for the model to read.
-fn refusal(error: Error) -> Result<Refusal, String> {
-    match error {
-        Error::Unauthenticated(cause) => Ok(Refusal::InvalidToken(cause)),
-        Error::NeedsOperateScope => Ok(Refusal::InsufficientScope { scope: Access::Operate.scope().into() }),
-        Error::RateLimited(wait) => Ok(Refusal::RateLimited { retry_after_secs: wait.as_secs() + 1 }),
-        Error::Unavailable => Ok(Refusal::Unavailable),
-        other => Err(other.to_string()),
+        refusals::note(&self.core, caller, reason);
     }
 }
 

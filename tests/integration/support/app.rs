@@ -69,10 +69,16 @@ impl App {
 
     /// On the same database and clock. It has its own address, like two nodes behind one `public_url`.
     pub async fn add_node(&self) -> Node {
+        self.add_node_with(|_| {}).await
+    }
+
+    /// As [`Self::add_node`], with settings that could not be known at the start.
+    pub async fn add_node_with(&self, more: impl Fn(&mut Settings)) -> Node {
         let first = self.url.trim_start_matches("http://").parse().unwrap();
         let tweak = |settings: &mut Settings| {
             settings.web.origins = belayer::web::origins::Origins::new(first, None, &[]).unwrap();
             (self.tweak)(settings);
+            more(settings);
         };
         Node::start(&self.database.url, self.core.clock.clone(), &tweak).await
     }

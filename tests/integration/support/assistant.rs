@@ -21,6 +21,8 @@ pub struct Assistant {
     pub access_token: String,
     pub refresh_token: String,
     pub node: Node,
+    /// Where it sends its calls.
+    pub path: String,
     tools: Arc<OnceCell<Value>>,
 }
 
@@ -36,7 +38,14 @@ impl Assistant {
     /// With an id that it already has, and no tokens yet.
     pub fn known_as(node: &Node, client_id: &str) -> Self {
         let (access_token, refresh_token, tools) = Default::default();
-        Self { client_id: client_id.into(), access_token, refresh_token, node: node.clone(), tools }
+        Self {
+            client_id: client_id.into(),
+            access_token,
+            refresh_token,
+            node: node.clone(),
+            path: "/mcp".into(),
+            tools,
+        }
     }
 
     pub(super) async fn connect(person: &Person, access: &str, ceiling: &str) -> Self {
@@ -49,6 +58,11 @@ impl Assistant {
     /// The same connection, reaching another node.
     pub fn on(&self, node: &Node) -> Self {
         Self { node: node.clone(), ..self.clone() }
+    }
+
+    /// The same client and tokens, calling another path.
+    pub fn at(&self, path: &str) -> Self {
+        Self { path: path.into(), tools: Arc::default(), ..self.clone() }
     }
 
     pub fn authorize_url(&self) -> String {
@@ -88,9 +102,9 @@ impl Assistant {
             (tokens["access_token"].str().into(), tokens["refresh_token"].str().into());
     }
 
-    /// A POST to `/mcp` that lacks only its body.
+    /// A POST that lacks only its body.
     pub fn post(&self) -> RequestBuilder {
-        let request = self.node.post("/mcp").header("accept", "application/json, text/event-stream");
+        let request = self.node.post(&self.path).header("accept", "application/json, text/event-stream");
         let request = request.header("content-type", "application/json").header("mcp-protocol-version", "2025-06-18");
         if self.access_token.is_empty() { request } else { request.bearer_auth(&self.access_token) }
     }

@@ -35,11 +35,20 @@ impl Settings {
             rate_limits: true,
             reach: super::Internet::default().reach(),
             plans: Default::default(),
+            endpoints: Vec::new(),
             stripe_secret: None,
             model: None,
             model_limits: model::Limits { context_tokens: 100_000, output_tokens: 8192, patience: PATIENCE },
         };
-        Self { domain, web: web::Settings { origins, trusted_proxies: Vec::new(), browser_origins: Vec::new() } }
+        Self {
+            domain,
+            web: web::Settings {
+                origins,
+                trusted_proxies: Vec::new(),
+                browser_origins: Vec::new(),
+                endpoints: Default::default(),
+            },
+        }
     }
 }
 

@@ -5,7 +5,10 @@ use sqlx::AssertSqlSafe;
 use uuid::Uuid;
 
 use super::model::Model;
-use super::{App, Assistant, Device, Fetch, Json, Link, Person, Reply, Value, encode, json, session_of};
+use super::{
+    App, Assistant, Device, EndpointFiles, Fetch, Json, Link, Person, Reply, UNUSED_GATEWAY, Value, encode, json,
+    session_of,
+};
 
 /// What only Acme's members may read.
 pub const PRIVATE_WORDS: [&str; 5] = ["Acme", "owner@example.com", "till-seven", "payroll-figures", "Which ledger"];
@@ -23,7 +26,13 @@ pub struct Scene {
 
 impl Scene {
     pub async fn set() -> Self {
-        let (app, model) = App::with_model().await;
+        let model = Model::start().await;
+        let (endpoint, files) = (model.endpoint(), EndpointFiles::new(&Uuid::nil().to_string(), &[], UNUSED_GATEWAY));
+        let app = App::with(move |settings| {
+            settings.domain.model = Some(endpoint.clone());
+            files.mount(settings);
+        })
+        .await;
         let mut device = app.owner().enroll_by_hand("till-seven").await;
         let mut link = device.connect().await;
         let assistant = app.owner().connect("operate", "low").await;

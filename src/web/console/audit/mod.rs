@@ -18,12 +18,13 @@ use crate::web::App;
 use crate::web::routes::Routes;
 
 const PAGE: i64 = 50;
-const KINDS: [(&str, &str); 10] = [
+const KINDS: [(&str, &str); 11] = [
     ("approval.decided", "Decisions"),
     ("approval", "Approvals"),
     ("command", "Outcomes"),
     ("prompt", "Prompts"),
     ("question", "Answers"),
+    ("endpoint", "Endpoint calls"),
     ("rule", "Rules"),
     ("connection", "Connections"),
     ("device", "Devices"),
@@ -99,7 +100,8 @@ fn title(event: &Event) -> String {
 
 /// The detail that says most about it.
 fn subject(event: &Event) -> String {
-    let telling = ["command", "text", "answers", "deviceName", "member", "name", "outcome", "destination", "reason"];
+    let telling =
+        ["command", "text", "answers", "deviceName", "member", "name", "outcome", "destination", "reason", "tool"];
     let found = telling.into_iter().map(|name| event.text(name)).find(|text| !text.is_empty());
     text::reveal(&text::shorten(&found.unwrap_or_default(), 200))
 }
