@@ -5,6 +5,8 @@ pub mod runner;
 pub mod wire;
 
 #[cfg(feature = "server")]
+pub mod bridge;
+#[cfg(feature = "server")]
 pub mod cli;
 #[cfg(feature = "server")]
 pub mod domain;
