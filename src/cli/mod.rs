@@ -2,6 +2,7 @@
 
 mod admin;
 mod arguments;
+mod bridge;
 mod doctor;
 pub mod endpoints;
 mod installation;
@@ -14,6 +15,7 @@ mod sso;
 use std::io::Write;
 use std::process::ExitCode;
 
+use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
 use crate::runner;
@@ -26,6 +28,9 @@ enum Command {
     Serve(Box<serve::Serve>),
     /// Manage users, workspaces and devices, whether or not a server is running
     Admin(Box<admin::Admin>),
+    /// Offer a few tools from a file in front of an OpenClaw Gateway, with no database
+    #[command(subcommand)]
+    Bridge(bridge::Bridge),
     /// Check an address as a connector would, and name what is wrong
     Doctor(doctor::Doctor),
     /// Rate commands without running them: one JSON string a line in, one rating a line out
@@ -39,6 +44,7 @@ pub fn main() -> ExitCode {
     let finished = match arguments::parse() {
         Ok(Command::Serve(serve)) => block_on("warn,belayer=info", serve.run()),
         Ok(Command::Admin(admin)) => block_on("error", admin.run()),
+        Ok(Command::Bridge(bridge)) => block_on("warn,belayer=info", bridge.run()),
         Ok(Command::Doctor(doctor)) => block_on("off", doctor.run()),
         Ok(Command::Risk(risk)) => risk.run(),
         Ok(Command::Runner(command)) => return runner::main(command),
@@ -61,6 +67,15 @@ fn block_on(default_log: &str, work: impl Future<Output = anyhow::Result<()>>) -
     let finished = runtime.block_on(work);
     runtime.shutdown_background();
     finished
+}
+
+/// Ends on SIGTERM or Ctrl-C, which are caught from this call on.
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+        tracing::info!("stopping");
+    })
 }
 
 /// Writes a line to standard output. Unlike `println!`, it does not panic when the reader has gone.

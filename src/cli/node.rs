@@ -7,11 +7,9 @@ use sqlx::postgres::PgListener;
 use tokio::net::TcpListener;
 
 use crate::domain::{Core, audit, notices, upkeep};
-use crate::infra::relay;
+use crate::infra::{listener, relay};
 use crate::web;
 
-/// How long requests in flight get to finish. Waits and device links end at once.
-const DRAIN_LIMIT: Duration = Duration::from_secs(5);
 /// What is not sealed by then waits for the next node or `admin` command.
 const LAST_SEAL_LIMIT: Duration = Duration::from_secs(1);
 
@@ -27,14 +25,10 @@ impl Node {
         Ok(Self { wakeups: relay::join(&core.db, &core.clock).await?, core })
     }
 
-    /// Serves until `core.stopping` is cancelled and what was in flight has finished.
+    /// Serves until `core.stopping` is cancelled and what was in flight has finished. Waits and links end at once.
     pub async fn serve(self, listener: TcpListener, settings: web::Settings) {
         let core = &self.core;
-        let serving = async {
-            web::listener::accept(core, listener, web::router(core.clone(), settings)).await;
-            core.background.close();
-            let _ = tokio::time::timeout(DRAIN_LIMIT, core.background.wait()).await;
-        };
+        let serving = listener::serve(listener, web::router(core.clone(), settings), &core.stopping, &core.background);
         tokio::select! {
             () = serving => {}
             () = relay::run(&core.db, &core.clock, self.wakeups) => {}

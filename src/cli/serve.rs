@@ -8,17 +8,17 @@ use anyhow::Context;
 use ipnet::IpNet;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::arguments::{network, trimmed};
 use super::installation::{Behaviour, Storage, Tenure};
 use super::node::Node;
-use super::{endpoints, own_runner, say};
+use super::{endpoints, own_runner, say, stop_signal};
 use crate::domain::accounts::setup;
 use crate::domain::{Core, access};
+use crate::infra::listener;
+use crate::web;
 use crate::web::origins::Origins;
-use crate::web::{self, listener};
 
 #[derive(clap::Args)]
 pub struct Serve {
@@ -66,7 +66,7 @@ impl Serve {
     }
 
     async fn serve(&self, core: &Arc<Core>, listener: TcpListener, web: web::Settings) -> anyhow::Result<()> {
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let stop_signal = stop_signal()?;
         let (address, state_dir) = (listener.local_addr()?, self.storage.data_dir()?.join("runner"));
         let node = Node::join(core.clone()).await?;
         self.greet(core, address, &web.origins).await?;
@@ -74,8 +74,7 @@ impl Serve {
         let own_url = own_runner::server_url(address, &web.origins.public().url);
         let told_to_stop = CancellationToken::new();
         let signals = async {
-            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-            tracing::info!("stopping");
+            stop_signal.await;
             told_to_stop.cancel();
         };
         // The runner stops first, so that it can still report what it was doing.

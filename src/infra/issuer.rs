@@ -25,6 +25,7 @@ pub struct Issuer {
     url: Url,
     jwks_url: Option<Url>,
     metadata: Cached<Metadata>,
+    oauth_metadata: Cached<Metadata>,
     keys: Cached<Keys>,
 }
 
@@ -52,7 +53,8 @@ impl Issuer {
             return Err("an issuer's URL has no query, fragment or user name".into());
         }
         let jwks_url = jwks_url.map(secure_url).transpose()?;
-        Ok(Self { name: name.into(), url, jwks_url, metadata: Cached::new(), keys: Cached::new() })
+        let (metadata, oauth_metadata) = (Cached::new(), Cached::new());
+        Ok(Self { name: name.into(), url, jwks_url, metadata, oauth_metadata, keys: Cached::new() })
     }
 
     /// The same however the operator spelled the URL, so it can be stored.
@@ -61,7 +63,22 @@ impl Issuer {
     }
 
     pub async fn metadata(&self, http: &Client, now: OffsetDateTime) -> Result<Arc<Metadata>, String> {
-        self.metadata.get(now, || self.clone().discover(http.clone())).await
+        self.metadata.get(now, || self.clone().discover(http.clone(), [OIDC_METADATA, OAUTH_METADATA])).await
+    }
+
+    /// Prefers the RFC 8414 document, since some issuers leave PKCE and registration out of the other.
+    pub async fn oauth_metadata(&self, http: &Client, now: OffsetDateTime) -> Result<Arc<Metadata>, String> {
+        self.oauth_metadata.get(now, || self.clone().discover(http.clone(), [OAUTH_METADATA, OIDC_METADATA])).await
+    }
+
+    /// The `iss` that [`Self::verify`] expects, or the name as typed while the metadata cannot be had.
+    pub async fn exact_name(&self, http: &Client, now: OffsetDateTime) -> String {
+        if self.jwks_url.is_none()
+            && let Ok(metadata) = self.metadata(http, now).await
+        {
+            return metadata.issuer.clone();
+        }
+        self.name.clone()
     }
 
     /// Returns the claims of a token that this issuer signed for one of `audiences`.
@@ -91,13 +108,17 @@ impl Issuer {
         }
     }
 
-    /// OpenID Connect Discovery §4 puts its name after the issuer's path, and RFC 8414 §3.1 before it.
-    async fn discover(self, http: Client) -> Result<Metadata, String> {
+    /// Takes the first of the documents that exists. Each may be found after the issuer's path (OpenID Connect
+    /// Discovery §4) or before it (RFC 8414 §3.1).
+    async fn discover(self, http: Client, names: [&'static str; 2]) -> Result<Metadata, String> {
         let (origin, path) = (self.url.origin().ascii_serialization(), self.url.path().trim_end_matches('/'));
-        let document = match fetch_json(http.get(format!("{origin}{path}{OIDC_METADATA}"))).await {
-            Ok(document) => Ok(document),
-            Err(cause) => fetch_json(http.get(format!("{origin}{OAUTH_METADATA}{path}"))).await.map_err(|_| cause),
-        };
+        let mut urls = names.map(|name| [format!("{origin}{path}{name}"), format!("{origin}{name}{path}")]).concat();
+        urls.dedup();
+        let mut document = fetch_json(http.get(urls.remove(0))).await;
+        for url in urls {
+            let Err(cause) = document else { break };
+            document = fetch_json(http.get(url)).await.map_err(|_| cause);
+        }
         let document = document.map_err(|cause| format!("its metadata cannot be read: {cause}"))?;
         let issuer = document["issuer"].as_str().unwrap_or_default().to_owned();
         // RFC 8414 §3.3.

@@ -1,10 +1,12 @@
 //! What the domain stands on. Nothing here knows Belayer's rules.
 
 pub mod clock;
+pub mod cors;
 pub mod db;
 pub mod embedded;
 pub mod issuer;
 pub mod jwt;
+pub mod listener;
 pub mod mail;
 pub mod outbound;
 pub mod pool;

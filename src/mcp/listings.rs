@@ -122,7 +122,8 @@ fn capabilities(resources: &[Resource]) -> Value {
     capabilities
 }
 
-fn tool_entry(tool: &Tool) -> Value {
+/// A tool as `tools/list` shows it.
+pub fn tool_entry(tool: &Tool) -> Value {
     let schemes = json!([{ "type": "oauth2", "scopes": tool.scopes }]);
     let mut entry = json!({
         "name": tool.name,

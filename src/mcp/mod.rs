@@ -25,7 +25,7 @@ mod transport;
 pub use arguments::parse_arguments;
 pub use catalogue::{Annotations, Call, Catalogue, Contents, Description, Resource, Resumed, Tool};
 pub use discovery::SERVER_CARD_TYPE;
-pub use listings::CARD_TYPE;
+pub use listings::{CARD_TYPE, tool_entry};
 pub use message::MAX_BATCH;
 pub use progress::Progress;
 pub use refusal::{Refusal, bearer_token};

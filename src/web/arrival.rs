@@ -11,8 +11,8 @@ use axum::response::{IntoResponse, Response};
 use ipnet::IpNet;
 
 use super::App;
-use super::listener::Peer;
 use super::origins::Origin;
+use crate::infra::listener::Peer;
 use crate::infra::text;
 
 #[derive(Clone)]

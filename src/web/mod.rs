@@ -5,7 +5,6 @@ mod console;
 mod discovery;
 mod gateway;
 mod health;
-pub mod listener;
 mod oauth;
 pub mod origins;
 mod routes;

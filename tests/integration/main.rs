@@ -21,6 +21,7 @@ mod reported_failures;
 mod retention;
 mod risk;
 mod sso;
+mod standalone;
 mod support;
 mod teams;
 mod usage;

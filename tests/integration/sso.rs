@@ -1,7 +1,7 @@
 //! Single sign-on: who gets in, and what is refused.
 
 mod issuer;
-mod provider;
+pub mod provider;
 
 use belayer::domain::access;
 use belayer::domain::accounts::required_proof;

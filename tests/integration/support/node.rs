@@ -65,7 +65,7 @@ impl Node {
         let filter = tracing_subscriber::EnvFilter::try_from_env("BELAYER_LOG").unwrap_or_else(|_| "warn".into());
         let _ = tracing_subscriber::fmt().with_env_filter(filter).with_test_writer().try_init();
 
-        let listener = web::listener::bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let listener = belayer::infra::listener::bind(([127, 0, 0, 1], 0).into()).unwrap();
         let address = listener.local_addr().unwrap();
         let mut settings = Settings::new(Origins::new(address, None, &[]).unwrap());
         tweak(&mut settings);

@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use tokio::io::AsyncWriteExt;
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 
 use super::{PATIENCE, Value};
 
@@ -35,6 +35,11 @@ impl Program {
 
     pub fn input(self, input: &str) -> Self {
         Self { input: input.into(), ..self }
+    }
+
+    /// Leaves it running, with its output piped.
+    pub fn spawn(mut self) -> Child {
+        self.command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
     }
 
     pub async fn exit(mut self) -> Exit {

@@ -2,7 +2,6 @@
 
 use std::net::SocketAddr;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
@@ -12,8 +11,8 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-
-use crate::domain::Core;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 /// Also how long an idle connection is kept. It outlasts the minute for which proxies reuse theirs.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(75);
@@ -23,9 +22,11 @@ const BACKLOG: u32 = 4096;
 /// How long and how much a client may go on sending after its request was refused.
 const LINGER_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_LINGER_BYTES: u64 = 128 << 20;
+/// How long requests in flight get to finish.
+const DRAIN_LIMIT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy)]
-pub(super) struct Peer(pub SocketAddr);
+pub struct Peer(pub SocketAddr);
 
 pub fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
@@ -34,20 +35,25 @@ pub fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
     socket.listen(BACKLOG)
 }
 
-/// Returns once the node is stopping. Connections finish their request as part of `core.background`.
-pub async fn accept(core: &Arc<Core>, listener: TcpListener, router: Router) {
-    while let Some(accepted) = core.stopping.run_until_cancelled(listener.accept()).await {
+/// Serves until `stopping` is cancelled and `tasks`, which each connection joins, have had time to finish.
+pub async fn serve(listener: TcpListener, router: Router, stopping: &CancellationToken, tasks: &TaskTracker) {
+    while let Some(accepted) = stopping.run_until_cancelled(listener.accept()).await {
         match accepted {
-            Ok((stream, peer)) => drop(core.background.spawn(serve(core.clone(), router.clone(), stream, Peer(peer)))),
+            Ok((stream, peer)) => {
+                drop(tasks.spawn(converse(router.clone(), stream, Peer(peer), stopping.child_token())))
+            }
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
         }
     }
+    drop(listener);
+    tasks.close();
+    let _ = tokio::time::timeout(DRAIN_LIMIT, tasks.wait()).await;
 }
 
-async fn serve(core: Arc<Core>, router: Router, stream: TcpStream, peer: Peer) {
+async fn converse(router: Router, stream: TcpStream, peer: Peer, stopping: CancellationToken) {
     let _ = stream.set_nodelay(true);
     let router = TowerToHyperService::new(router);
     let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
@@ -57,7 +63,6 @@ async fn serve(core: Arc<Core>, router: Router, stream: TcpStream, peer: Peer) {
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(MAX_HEADER_BYTES);
     let mut connection = http.serve_connection(TokioIo::new(stream), service).with_upgrades();
-    let stopping = core.stopping.child_token();
     if stopping.run_until_cancelled(&mut connection).await.is_none() {
         Pin::new(&mut connection).graceful_shutdown();
         let _ = connection.await;
