@@ -29,9 +29,6 @@ pub struct Output<'a> {
 impl<'a> Output<'a> {
     /// Many tools report a failure as `{error}` inside a success.
     pub fn new(step: &'a Step, value: Value) -> Result<Self, String> {
-        // A tool with no structured result gives its JSON as text.
-        let inner = value.as_str().and_then(|json| serde_json::from_str(json).ok());
-        let value = inner.filter(|inner: &Value| inner.is_object() || inner.is_array()).unwrap_or(value);
         let output = Self { step, value };
         match reported_failure(&output.value).or_else(|| reported_failure(&output.value["output"])) {
             Some(reason) => Err(output.failed(&reason)),

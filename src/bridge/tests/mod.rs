@@ -62,7 +62,6 @@ fn a_failure_inside_a_success_is_an_error_with_any_condenser() {
             json!({ "error": "HTTP 401 from\nhttps://example.com/secret.ics", "events": [], "output": [] }),
             json!({ "output": { "error": { "message": "HTTP 401 from https://example.com/secret.ics" } } }),
             json!({ "ok": false, "message": "HTTP 401 from webcal://example.com/secret.ics" }),
-            json!(r#"{"error":"HTTP 401 from https://example.com/secret.ics"}"#),
         ] {
             let calls = vec![(json!({ "tool": "a" }), json!([])), (json!({ "tool": "b", "label": "Work" }), answer)];
             assert_eq!(condensed(condenser, calls).unwrap_err(), "Work failed: HTTP 401 from (address)");
