@@ -1,9 +1,7 @@
 // Runs the official conformance suite, and reads its verdicts.
 import assert from "node:assert/strict";
-import { once } from "node:events";
 import { glob, readFile } from "node:fs/promises";
 import { request as send } from "node:http";
-import { createServer } from "node:net";
 import { dirname, join } from "node:path";
 
 import { serveHttp, tempDir } from "./lifetime.mjs";
@@ -65,13 +63,4 @@ export async function withToken(t, mcpUrl, token) {
     response.on("close", () => upstream.destroy());
   });
   return origin + target.pathname;
-}
-
-/** The suite must be told its callback's port, and cannot pick one. */
-export async function freePort() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address();
-  await once(server.close(), "close");
-  return port;
 }

@@ -35,11 +35,21 @@ export class IdentityProvider {
     };
   }
 
-  /** Each start has a new signing key, and publishes no other. */
   start(belayerUrl) {
+    this.#run({ clients: [{ ...CLIENT, redirect_uris: [`${belayerUrl}/sso/callback`] }] });
+  }
+
+  /** As the authorization server of `resource`: clients register themselves, and get JWT access tokens. */
+  startFor(resource) {
+    const getResourceServerInfo = () => ({ audience: resource, scope: "", accessTokenFormat: "jwt" });
+    this.#run({ features: { registration: { enabled: true }, resourceIndicators: { getResourceServerInfo } } });
+  }
+
+  /** Each start has a new signing key, and publishes no other. */
+  #run(settings) {
     const { privateKey } = generateKeyPairSync("rsa", { modulusLength: 2048 });
     const provider = new Provider(this.issuer, {
-      clients: [{ ...CLIENT, redirect_uris: [`${belayerUrl}/sso/callback`] }],
+      ...settings,
       jwks: { keys: [{ ...privateKey.export({ format: "jwk" }), kid: randomUUID() }] },
       cookies: { keys: [this.#cookieKey] },
       pkce: { required: () => true },

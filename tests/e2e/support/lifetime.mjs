@@ -28,3 +28,10 @@ export async function serveHttp(t, handler) {
   defer(t, () => server.close().closeAllConnections());
   return `http://127.0.0.1:${server.address().port}`;
 }
+
+/** For a program that must know its address before it starts. */
+export async function freePort() {
+  await using server = createServer().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  return server.address().port;
+}

@@ -4,8 +4,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 export const PATIENCE_MS = 60_000;
 
 /** Returns the first truthy result of `check`. */
-export async function eventually(what, check) {
-  const deadline = Date.now() + PATIENCE_MS;
+export async function eventually(what, check, patience = PATIENCE_MS) {
+  const deadline = Date.now() + patience;
   while (Date.now() < deadline) {
     const result = await check();
     if (result) return result;
