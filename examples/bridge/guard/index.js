@@ -11,13 +11,13 @@ const ALLOWED = new Map([
 ]);
 
 /** Any other setting is refused, because service data can name further targets. */
-const SETTINGS = ["brightness_pct", "percentage", "temperature", "target_temp_low", "target_temp_high"];
+const SETTINGS = ["brightness", "brightness_pct", "percentage", "temperature", "target_temp_low", "target_temp_high"];
 
 /**
  * @param {Record<string, any>} params
  * @returns {string | undefined} Why the call is refused.
  */
-function refusal({ domain, service, entity_id: entity, service_data: settings, ...others }) {
+function refusal({ domain, service, entity_id: entity, data: settings, ...others }) {
   if (!ALLOWED.get(domain)?.includes(service)) return "that action is not allowed from outside the house";
   if (typeof entity !== "string" || entity.match(/^(\w+)\.\w+$/)?.[1] !== domain) return `name one ${domain} entity`;
   const unknown = [...Object.keys(others), ...Object.keys(settings ?? {}).filter((name) => !SETTINGS.includes(name))];

@@ -43,7 +43,13 @@ pub fn status(outputs: &[Output], ignored: &[Regex]) -> Result<String, String> {
         let has = |domain: &str| entities.iter().any(|entity| entity.domain == domain);
         let label = output.step.label.as_deref();
         let asked = output.step.args.as_ref().and_then(|args| args.get("domain")?.as_str()).map(text::fold);
-        match asked.as_deref().or_else(|| only_domain(&entities)) {
+        match asked.as_deref().filter(|domain| !domain.is_empty()).or_else(|| only_domain(&entities)) {
+            Some(domains) if domains.contains(',') => {
+                for domain in domains.split(',').map(str::trim).filter(|domain| !domain.is_empty()) {
+                    let known = OVERVIEW.iter().find(|known| known.0 == domain);
+                    lines.extend(section(known.map_or(domain, |known| known.1), domain, &shown(domain)));
+                }
+            }
             Some(domain) if has(domain) || entities.is_empty() => {
                 lines.extend(section(label.unwrap_or(domain), domain, &shown(domain)));
             }

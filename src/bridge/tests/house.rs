@@ -67,6 +67,7 @@ fn tokens_coordinates_and_passwords_stay_at_home() {
     assert_eq!(of(Some("device_tracker")), "Found: Van (not_home)");
     assert_eq!(of(Some("text")), "Found: Wi-Fi (hidden)");
     assert_eq!(of(Some("sensor")), "Found: Loft (12.5 °C)");
+    assert_eq!(of(Some("Media_Player, light")), "Media: TV (playing)\nLights on: none");
     assert_eq!(of(None), "Media: TV (playing)\nEntities of other kinds, not shown: 3");
 }
 
