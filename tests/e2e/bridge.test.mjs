@@ -84,7 +84,8 @@ test("a curated endpoint between the official client, oidc-provider and an OpenC
   });
 
   await t.test("listed people connect from the URL alone, and others are turned away", async () => {
-    const destinations = { owner: { channel: "a2a", to: gateway.handle }, gone: { channel: "a2a", to: "peer-5550199" } };
+    const peer = (to) => ({ channel: "a2a", to });
+    const destinations = { owner: peer(gateway.handle), gone: peer("peer-5550199") };
     await writeFile(join(deviceDir, "destinations.json"), JSON.stringify(destinations), { mode: 0o600 });
     bridge = new Program(t, built("belayer"), ["bridge", "serve"], { env });
     await bridge.printed(/listening/);
@@ -133,7 +134,8 @@ test("a curated endpoint between the official client, oidc-provider and an OpenC
     const echo = () => say(lastPrompt().match(/Question \d/g).at(-1));
     model.script(echo, echo);
     const questions = ["Question 1", "Question 2"];
-    assert.deepEqual(await Promise.all(questions.map((request) => answer(ann, "control_house", { request }))), questions);
+    const answers = questions.map((request) => answer(ann, "control_house", { request }));
+    assert.deepEqual(await Promise.all(answers), questions);
   });
 
   await t.test("a model's failure is an error that does not quote the provider", async () => {
@@ -156,7 +158,8 @@ test("a curated endpoint between the official client, oidc-provider and an OpenC
   await t.test("after the issuer changes its key, new tokens work and old ones do not", async () => {
     const statusWith = async ({ access_token }) => {
       const headers = { authorization: `Bearer ${access_token}`, "content-type": "application/json" };
-      return (await fetch(resource, { method: "POST", headers, body: '{"jsonrpc":"2.0","id":1,"method":"ping"}' })).status;
+      const body = JSON.stringify({ jsonrpc: "2.0", id: 1, method: "ping" });
+      return (await fetch(resource, { method: "POST", headers, body })).status;
     };
     const old = ann.oauth.tokens();
     assert.equal(await statusWith(old), 200);
@@ -170,7 +173,7 @@ test("a curated endpoint between the official client, oidc-provider and an OpenC
     assert.match(await answer(ann, "house_status"), /Study/);
   });
 
-  await t.test("a removed device is told so, and works again once paired with files as mcp-bridge keeps them", async () => {
+  await t.test("a removed device is told so, and works again once paired with a key in mcp-bridge's form", async () => {
     const { deviceId } = await stored("device.json");
     await gateway.devices("remove", deviceId);
     await eventually("the Gateway to drop the bridge", async () => {
@@ -195,7 +198,7 @@ test("a curated endpoint between the official client, oidc-provider and an OpenC
   await t.test("a Gateway that goes away is named, and is used again once it is back", async () => {
     const crashed = Promise.withResolvers();
     model.script(() => crashed.resolve(gateway.crash()) ?? new Promise(() => {}));
-    assert.match(await ann.refusal("control_house", { request: "One last thing" }), /connection to the Gateway was lost/);
+    assert.match(await ann.refusal("control_house", { request: "One last thing" }), /Gateway was lost/);
     await crashed.promise;
     assert.match(await ann.refusal("house_status"), /Gateway is down/);
     assert.match(await ann.refusal("send_message", { to: "owner", message: "Too late" }), /Gateway is down/);

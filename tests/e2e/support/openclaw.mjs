@@ -36,7 +36,8 @@ export class OpenClaw {
       const { id, params } = await json(request);
       gateway.delivered.push(params);
       const task = { id: randomUUID(), contextId: randomUUID(), status: { state: "TASK_STATE_COMPLETED" } };
-      response.setHeader("content-type", "application/json").end(JSON.stringify({ jsonrpc: "2.0", id, result: { task } }));
+      response.setHeader("content-type", "application/json");
+      response.end(JSON.stringify({ jsonrpc: "2.0", id, result: { task } }));
     });
     // It loads only plugins that its own user owns.
     await cp(join(PACKAGE, "house"), join(gateway.#home, "house"), { recursive: true });
@@ -88,7 +89,7 @@ export class OpenClaw {
         cliAgents: off,
       },
       agents: {
-        defaults: { model: { primary: "test/scripted" }, maxConcurrent: 4, skipBootstrap: true, heartbeat: { every: "0m" } },
+        defaults: { model: "test/scripted", maxConcurrent: 4, skipBootstrap: true, heartbeat: { every: "0m" } },
         entries: {
           main: { tools: { allow: ["owner_notes"] } },
           outside: { tools: { allow: ["hass_state_list", "hass_service_call", "calendar_fetch"] } },
