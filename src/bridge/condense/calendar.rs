@@ -1,7 +1,7 @@
 //! `calendar-events`: several calendars as one list, in order, in the endpoint's time zone.
 
 use jiff::{
-    Timestamp, Zoned,
+    Timestamp, ZonedDateTime,
     civil::{Date, Time},
     fmt::temporal::Pieces,
     tz::TimeZone,
@@ -18,7 +18,7 @@ struct Moment {
     /// The day as it was written. An all-day event stays on it in every zone.
     day: Date,
     /// `None` for a bare date.
-    local: Option<Zoned>,
+    local: Option<ZonedDateTime>,
     /// A zone that is not IANA's, such as Outlook's "Pacific Standard Time". The time is then shown as written.
     foreign_zone: Option<String>,
 }
@@ -90,6 +90,6 @@ impl Moment {
         };
         let instant = own_zone.as_ref().unwrap_or(zone).to_timestamp(day.to_datetime(time)).ok()?;
         let foreign_zone = named.filter(|_| own_zone.is_none());
-        Some(Self { day, local: Some(instant.to_zoned(zone.clone())), foreign_zone })
+        Some(Self { day, local: Some(instant.to_zoned_datetime(zone.clone())), foreign_zone })
     }
 }
