@@ -22,7 +22,7 @@ async fn each_kind_of_bad_token_is_challenged_before_the_body_is_read() {
         ("opaque".into(), "not a signed JWT"),
         (unsigned, "not a signed JWT"),
         (home.token(json!({"padding": "x".repeat(20_000)})), "not a signed JWT"),
-        (Key::of(Algorithm::HS256, EncodingKey::from_secret(b"secret")).sign(&sound), "private key"),
+        (Key::of(Algorithm::HS256, EncodingKey::from_secret(b"secret").unwrap()).sign(&sound), "private key"),
         (Key::new().sign(&sound), "none of the issuer's keys"),
         (altered, "none of the issuer's keys"),
         (home.token(json!({"iss": home.idp.issuer.trim_end_matches('/')})), "(iss)"),
