@@ -12,7 +12,7 @@ use crate::infra::text;
 
 pub fn parse<T: Parser>() -> anyhow::Result<T> {
     let command = without_blank_variables(T::command());
-    let error = match command.clone().try_get_matches().and_then(|matches| T::from_arg_matches(&matches)) {
+    let error = match command.try_get_matches().and_then(|matches| T::from_arg_matches(&matches)) {
         Ok(parsed) => return Ok(parsed),
         Err(error) if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
             error.exit()
@@ -22,7 +22,7 @@ pub fn parse<T: Parser>() -> anyhow::Result<T> {
     let rendered = error.to_string();
     let cause = rendered.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
     let flag = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
-    let variable = variable_of(&command, flag.split(' ').next().unwrap_or_default().trim_start_matches('-'));
+    let variable = variable_of(&T::command(), flag.split(' ').next().unwrap_or_default().trim_start_matches('-'));
     Err(anyhow!(
         "{}{}; see --help",
         text::label(cause, 400),
