@@ -84,8 +84,11 @@ test("a curated endpoint between the official client, oidc-provider and an OpenC
   });
 
   await t.test("listed people connect from the URL alone, and others are turned away", async () => {
-    const peer = (to) => ({ channel: "a2a", to });
-    const destinations = { owner: peer(gateway.handle), gone: peer("peer-5550199") };
+    const destinations = {
+      owner: { channel: "a2a", to: gateway.handle },
+      moved: { channel: "a2a", to: "peer-5550199" },
+      offline: { channel: "pigeon", to: "loft-5550177" },
+    };
     await writeFile(join(deviceDir, "destinations.json"), JSON.stringify(destinations), { mode: 0o600 });
     bridge = new Program(t, built("belayer"), ["bridge", "serve"], { env });
     await bridge.printed(/listening/);
@@ -147,8 +150,10 @@ test("a curated endpoint between the official client, oidc-provider and an OpenC
     const shown = [
       JSON.stringify(await ann.client.listTools()),
       await answer(ann, "send_message", { to: "owner", message: "Back at six" }),
-      await ann.refusal("send_message", { to: "gone", message: "Anyone there?" }),
+      await answer(ann, "send_message", { to: "moved", message: "Anyone there?" }),
+      await ann.refusal("send_message", { to: "offline", message: "Anyone there?" }),
     ];
+    assert.match(shown.slice(1).join("\n"), /^Sent to owner.*\n.*unconfirmed.*\n.*could not send/);
     assert.doesNotMatch(shown.join(), /55501/);
     await ann.refusal("send_message", { to: gateway.handle, message: "By handle" });
     assert.equal(gateway.delivered.length, 1);

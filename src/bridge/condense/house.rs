@@ -46,12 +46,11 @@ pub fn status(outputs: &[Output], ignored: &[Regex]) -> Result<String, String> {
         match asked.as_deref().filter(|domain| !domain.is_empty()).or_else(|| only_domain(&entities)) {
             Some(domains) if domains.contains(',') => {
                 for domain in domains.split(',').map(str::trim).filter(|domain| !domain.is_empty()) {
-                    let known = OVERVIEW.iter().find(|known| known.0 == domain);
-                    lines.extend(section(known.map_or(domain, |known| known.1), domain, &shown(domain)));
+                    lines.extend(section(usual_label(domain), domain, &shown(domain)));
                 }
             }
             Some(domain) if has(domain) || entities.is_empty() => {
-                lines.extend(section(label.unwrap_or(domain), domain, &shown(domain)));
+                lines.extend(section(label.unwrap_or(usual_label(domain)), domain, &shown(domain)));
             }
             Some(domain) => return Err(output.failed(&format!("the answer was not about the domain {domain}."))),
             None if entities.is_empty() => lines.push(format!("{}: none", label.unwrap_or("Entities"))),
@@ -68,6 +67,10 @@ pub fn status(outputs: &[Output], ignored: &[Regex]) -> Result<String, String> {
         }
     }
     Ok(lines.join("\n"))
+}
+
+fn usual_label(domain: &str) -> &str {
+    OVERVIEW.iter().find(|known| known.0 == domain).map_or(domain, |known| known.1)
 }
 
 fn only_domain<'a>(entities: &[Entity<'a>]) -> Option<&'a str> {
