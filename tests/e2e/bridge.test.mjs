@@ -57,6 +57,11 @@ test("a curated endpoint between the official client, oidc-provider and an OpenC
     await gateway.devices("approve", requestId);
     await pair().output();
   }
+  const statusToSay = (pattern) =>
+    eventually(`house_status to say ${pattern}`, async () => {
+      const { content } = await ann.client.callTool({ name: "house_status", arguments: {} });
+      return pattern.test(content[0].text);
+    });
   async function consentingAs(login) {
     const assistant = await Assistant.create(t, resource, { metadata: { scope: "openid" } });
     const { page } = await openPage(browser);
@@ -181,10 +186,7 @@ test("a curated endpoint between the official client, oidc-provider and an OpenC
   await t.test("a removed device is told so, and works again once paired with a key in mcp-bridge's form", async () => {
     const { deviceId } = await stored("device.json");
     await gateway.devices("remove", deviceId);
-    await eventually("the Gateway to drop the bridge", async () => {
-      const { content } = await ann.client.callTool({ name: "house_status", arguments: {} });
-      return /no longer paired/.test(content[0].text);
-    });
+    await statusToSay(/no longer paired/);
 
     const { publicKey, privateKey } = generateKeyPairSync("ed25519");
     const device = {
@@ -210,7 +212,7 @@ test("a curated endpoint between the official client, oidc-provider and an OpenC
     assert.match(await answer(ann, "ping"), /^pong /);
 
     await gateway.start();
-    assert.match(await answer(ann, "house_status"), /Porch, Study/);
+    await statusToSay(/Porch, Study/);
     assert.equal(gateway.delivered.length, 1);
   });
 
