@@ -4,6 +4,7 @@ use serde_json::json;
 
 use crate::domain::access::{Administer, Ceiling, Permit, Read, Response};
 use crate::domain::{Core, Error, Result, audit};
+use crate::risk::Level;
 
 #[derive(Debug, serde::Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -35,6 +36,11 @@ pub async fn get(core: &Core, permit: &Permit<'_, Read>) -> Result<Switches> {
 pub async fn change(core: &Core, permit: &Permit<'_, Administer>, change: Change) -> Result<()> {
     if change.connection_max_risk > Some(Ceiling::High) {
         return Err(Error::Invalid("No connection may approve critical commands. Choose high or lower.".into()));
+    }
+    if change.run_low_unasked == Some(true) && !permit.limits().may_approve(Level::Low) {
+        return Err(Error::Forbidden(
+            "You may not approve low-risk commands, so you cannot let them run unasked.".into(),
+        ));
     }
     let mut tx = permit.begin_exclusive(core).await?;
     let changed = sqlx::query_as!(

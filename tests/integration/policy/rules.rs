@@ -116,6 +116,8 @@ async fn a_rule_ends_with_its_authors_right() {
     app.admin("set-member --workspace $W --email admin@example.com --max-risk low").succeeds().await;
     assert!(!link.claim(unclaimed["approvalId"].str().parse().unwrap(), Uuid::new_v4()).await);
     assert_eq!(fate(&assistant, DESK, "./two.sh").await, "waits");
+    app.admin("set-member --workspace $W --email admin@example.com --max-risk none").succeeds().await;
+    admin.submit(admin.get("/permissions").await.form("/switches").set("run_low_unasked", "true")).await.is(403);
 
     app.admin("remove-member --workspace $W --email admin@example.com").succeeds().await;
     assert_eq!(app.admin("list-rules --workspace $W").lines().await, json!([]));
