@@ -10,7 +10,6 @@ const BOTH = [
   {
     reason: NO_PROMPTS,
     scenarios: [
-      "prompts-list",
       "prompts-get-simple",
       "prompts-get-with-args",
       "prompts-get-embedded-resource",
@@ -23,7 +22,7 @@ const BOTH = [
 export const EXCEPTIONS = {
   "2026-07-28": [
     ...BOTH,
-    { reason: NO_PROMPTS, scenarios: ["input-required-result-non-tool-request"] },
+    { reason: NO_PROMPTS, scenarios: ["prompts-list", "input-required-result-non-tool-request"] },
     { reason: NO_PROMPTS, scenarios: ["caching"], checks: ["sep-2549-prompts-list-caching-hints"] },
     {
       reason: NO_SUBSCRIPTIONS,
