@@ -83,7 +83,11 @@ impl Endpoint {
             }
             Action::Ask { prompt } => {
                 let message = prompt::fill(prompt, &tool.params, &arguments);
-                gateway.ask(&tool.agent, caller, &message).await.map_err(|failure| failure.to_string())
+                // What was said to a tool that changes things must not steer one that only reads.
+                gateway
+                    .ask(&tool.agent, &format!("{caller} {}", tool.kind), &message)
+                    .await
+                    .map_err(|failure| failure.to_string())
             }
             Action::Send => self.send(gateway, tool, &arguments).await,
         }

@@ -18,3 +18,15 @@ mod tests;
 mod tool;
 
 pub use endpoint::Endpoint;
+
+/// For a reason that is passed on to the caller. A calendar's address is often its password.
+fn without_addresses(reason: &str) -> String {
+    let is_address = |word: &str| {
+        word.matches('/').count() > 1 || word.contains("token=") || (word.contains('?') && word.contains('='))
+    };
+    reason
+        .split_whitespace()
+        .map(|word| if is_address(word) { "(address)" } else { word })
+        .collect::<Vec<_>>()
+        .join(" ")
+}

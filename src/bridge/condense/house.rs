@@ -44,7 +44,9 @@ pub fn status(outputs: &[Output], ignored: &[Regex]) -> Result<String, String> {
         let label = output.step.label.as_deref();
         let asked = output.step.args.as_ref().and_then(|args| args.get("domain")?.as_str()).map(text::fold);
         match asked.as_deref().filter(|domain| !domain.is_empty()).or_else(|| only_domain(&entities)) {
-            Some(domains) if domains.contains(',') => {
+            Some(domains)
+                if domains.contains(',') && (entities.is_empty() || domains.split(',').map(str::trim).any(has)) =>
+            {
                 for domain in domains.split(',').map(str::trim).filter(|domain| !domain.is_empty()) {
                     lines.extend(section(usual_label(domain), domain, &shown(domain)));
                 }

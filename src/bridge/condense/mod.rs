@@ -54,10 +54,7 @@ fn reported_failure(value: &Value) -> Option<String> {
     let says_so = value["ok"] == false || value["success"] == false || value["isError"] == true;
     (has_error || says_so).then(|| {
         let reason = [error, &error["message"], &value["message"]].into_iter().find_map(Value::as_str);
-        // A calendar's address is often its password.
-        let words = reason.unwrap_or("the tool gave no reason.").split_whitespace();
-        let words: Vec<_> = words.map(|word| if word.contains("://") { "(address)" } else { word }).collect();
-        text::label(&words.join(" "), MAX_REASON_CHARS)
+        text::label(&super::without_addresses(reason.unwrap_or("the tool gave no reason.")), MAX_REASON_CHARS)
     })
 }
 

@@ -25,6 +25,8 @@ pub enum Failure {
     Agent,
     #[error("The agent finished without a reply. It may have carried out the request.")]
     NoReply,
-    #[error("The Gateway could not send the message. Its log says why.")]
+    #[error(
+        "The Gateway could not send the message, or not confirm it. Its log says why. Ask the user before sending it again."
+    )]
     Undeliverable,
 }

@@ -156,7 +156,8 @@ fn tool_value(tool: &str, mut output: Value) -> Result<Value, Failure> {
 }
 
 fn agent_reply(parts: &Value) -> Result<String, Failure> {
-    let spoken = parts.as_array().into_iter().flatten().filter(|part| part["isReasoning"] != true);
+    let spoken =
+        parts.as_array().into_iter().flatten().filter(|part| part["isReasoning"] != true && part["isError"] != true);
     let reply = spoken.filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n\n");
     if reply.trim().is_empty() { Err(Failure::NoReply) } else { Ok(reply) }
 }

@@ -118,6 +118,6 @@ impl Rejection {
     }
 
     pub fn message(&self) -> String {
-        text::label(self.0["message"].as_str().unwrap_or("it gave no reason"), 500)
+        text::label(&crate::bridge::without_addresses(self.0["message"].as_str().unwrap_or("it gave no reason")), 500)
     }
 }

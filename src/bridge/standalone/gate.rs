@@ -100,7 +100,7 @@ impl Catalogue for Gate {
         // Logged first: the call may take effect although its client hangs up.
         let client = text::label(&caller.client, MAX_SHOWN_CHARS);
         tracing::info!(tool = call.name, subject = caller.subject, client, "call");
-        let key = json!([caller.subject, caller.client]).to_string();
+        let key = json!([self.settings.resource.audiences(), caller.subject, caller.client]).to_string();
         Ok(self.endpoint.call(&key, call.name, call.arguments, self.clock.now()).await)
     }
 
